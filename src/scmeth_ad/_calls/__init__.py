@@ -1,0 +1,1 @@
+"""Where calls are held, and how kernels are mapped over them."""

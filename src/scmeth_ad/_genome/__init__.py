@@ -1,0 +1,1 @@
+"""Genomic coordinates and calls as plain arrays."""

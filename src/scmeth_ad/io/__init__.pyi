@@ -1,0 +1,11 @@
+from ._counts import from_counts as from_counts
+from ._export import write_bed as write_bed
+from ._export import write_bigwig as write_bigwig
+from ._export import write_coverage as write_coverage
+from ._h5ad import read_h5ad as read_h5ad
+from ._h5ad import write as write
+from ._read import read as read
+from ._regions import read_regions as read_regions
+from ._sample_sheet import add_sample_sheet as add_sample_sheet
+from ._store import attach as attach
+from ._store import open as open

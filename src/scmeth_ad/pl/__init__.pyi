@@ -1,0 +1,12 @@
+from ._beta_mixture import beta_mixture as beta_mixture
+from ._cell_variance import cell_variance as cell_variance
+from ._dendrogram import dendrogram as dendrogram
+from ._distances import distances as distances
+from ._highly_variable import highly_variable_sites as highly_variable_sites
+from ._locus import locus as locus
+from ._markers import markers as markers
+from ._memberships import memberships as memberships
+from ._profile import profile as profile
+from ._qc import qc as qc
+from ._variable_regions import variable_regions as variable_regions
+from ._volcano import volcano as volcano

@@ -1,0 +1,13 @@
+from ._annotate import annotate as annotate
+from ._annotate import enrichment as enrichment
+from ._beta_mixture import beta_mixture as beta_mixture
+from ._cell_variance import cell_variance as cell_variance
+from ._dendrogram import dendrogram as dendrogram
+from ._distances import distances as distances
+from ._dmrs import find_dmrs as find_dmrs
+from ._impute import impute as impute
+from ._pca import pca as pca
+from ._profile import profile as profile
+from ._rank_regions import rank_regions_groups as rank_regions_groups
+from ._subpopulations import subpopulations as subpopulations
+from ._variability import differential_variability as differential_variability
