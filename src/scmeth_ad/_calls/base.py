@@ -1,0 +1,53 @@
+"""What every holder of calls offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+
+import numpy as np
+
+from .._genome.chromosomes import Genome
+from .._genome.sites import SiteIndex
+from .._genome.tile import Tile
+
+
+class Calls(ABC):
+    """The calls of a data set's cells, in the order of its rows. Kernels see them only as tiles."""
+
+    genome: Genome
+    calls_per_cell: np.ndarray
+    on_disk: bool
+
+    @property
+    def n_cells(self) -> int:
+        return len(self.calls_per_cell)
+
+    @property
+    def n_calls(self) -> int:
+        return int(self.calls_per_cell.sum())
+
+    @abstractmethod
+    def tiles(self, start: int, stop: int) -> Iterator[Tile]:
+        """The calls with keys in `[start, stop)`. Each cell is in exactly one tile, in no promised order."""
+
+    @abstractmethod
+    def take(self, rows: np.ndarray) -> "Calls":
+        """The calls of these cells, in this order."""
+
+    @abstractmethod
+    def sample_keys(self) -> np.ndarray:
+        """Sorted keys of an even sample of the calls, which shows where along the genome they lie."""
+
+    def possible_sites(self, start: int, stop: int) -> np.ndarray:
+        """Sorted keys that include every covered site in `[start, stop)`."""
+        return index_tiles(self.tiles(start, stop)).keys
+
+
+def index_tiles(tiles: Iterator[Tile]) -> SiteIndex:
+    """An index of the tiles' sites, in memory that does not grow with their number."""
+    sites, waiting, n_waiting = np.empty(0, dtype=np.int64), [], 0
+    for tile in tiles:
+        waiting.append(tile.keys)
+        n_waiting += len(tile.keys)
+        if n_waiting > max(2**23, len(sites)):
+            sites, waiting, n_waiting = SiteIndex.of(np.concatenate([sites, *waiting])).keys, [], 0
+    return SiteIndex.of(np.concatenate([sites, *waiting]))

@@ -1,0 +1,107 @@
+"""Calls in memory: a sparse cells x sites matrix of codes, and the sites' keys."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy.sparse import csr_matrix
+
+from .._genome.chromosomes import Genome
+from .._genome.sites import SiteIndex
+from .._genome.spans import find_in_rows, groups_within, offsets, span_indices
+from .._genome.tile import Tile
+from .._support.memory import require_memory
+from .._support.parallel import map_ordered
+from .base import Calls
+from .cell import CellCalls, CellSource, load_cell
+from .codes import decode
+
+TILE_CALLS = 2**17
+"""Calls in a tile: few enough to stay in the processor's cache."""
+
+_BYTES_PER_CALL = 16  # each cell as read, and the joined matrix
+
+
+class CallsInMemory(Calls):
+    """`codes[cell, site]` holds the counts at `site_keys[site]`."""
+
+    on_disk = False
+
+    def __init__(self, genome: Genome, site_keys: np.ndarray, codes: csr_matrix) -> None:
+        self.genome, self.site_keys = genome, site_keys
+        self.codes = codes if codes.has_sorted_indices else codes.sorted_indices()
+        self.calls_per_cell = np.diff(codes.indptr).astype(np.int64)
+
+    def tiles(self, start: int, stop: int) -> Iterator[Tile]:
+        codes = self.codes
+        firsts, stops = (
+            find_in_rows(codes.indptr, codes.indices, site) for site in np.searchsorted(self.site_keys, [start, stop])
+        )
+        lengths = stops - firsts
+        for cells in groups_within(lengths, TILE_CALLS):
+            entries = span_indices(firsts[cells], stops[cells])
+            keys = self.site_keys.take(codes.indices.take(entries))
+            rows = np.arange(cells.start, cells.stop)
+            yield Tile(rows, offsets(lengths[cells]), keys, *decode(codes.data.take(entries)))
+
+    def take(self, rows: np.ndarray) -> "CallsInMemory":
+        return CallsInMemory(self.genome, self.site_keys, self.codes[rows])
+
+    def sample_keys(self) -> np.ndarray:
+        return self.site_keys[np.sort(self.codes.indices[:: self.codes.nnz // 2**15 + 1])]
+
+    def possible_sites(self, start: int, stop: int) -> np.ndarray:
+        return self.site_keys[slice(*np.searchsorted(self.site_keys, [start, stop]))]
+
+    def cells(self) -> Iterator[CellCalls]:
+        """Each cell by itself, without metrics."""
+        for first, stop in zip(self.codes.indptr, self.codes.indptr[1:], strict=False):
+            keys = self.site_keys[self.codes.indices[first:stop]]
+            bounds = self.genome.bounds(keys)
+            yield CellCalls(self.genome.names, bounds, keys.astype(np.uint32), self.codes.data[first:stop], {})
+
+
+def load_cells(sources: Sequence[CellSource], *, n_jobs: int | None, progress: bool) -> list[CellCalls]:
+    """Read every cell. The first few show whether all of them will fit."""
+    cells: list[CellCalls] = []
+    all_bytes = sum(source.n_bytes for source in sources)
+    bytes_read = calls_read = next_check = 0
+    label = "Reading cells" if progress else None
+    for cell in map_ordered(load_cell, sources, n_jobs=n_jobs, cluster=True, progress=label, progress_delay=0):
+        bytes_read += sources[len(cells)].n_bytes
+        calls_read += len(cell.codes)
+        cells.append(cell)
+        if calls_read > next_check:
+            next_check = 2 * calls_read
+            n_calls = calls_read * all_bytes / max(bytes_read, 1)
+            require_memory(
+                _BYTES_PER_CALL * (n_calls - calls_read / 3),
+                f"About {n_calls:,.0f} calls of {len(sources):,} cells",
+                "Pass store='calls.zarr' to keep the calls on disk.",
+            )
+    return cells
+
+
+def join_cells(cells: Sequence[CellCalls], *, n_jobs: int | None = None) -> CallsInMemory:
+    """Number the cells' sites, and put their calls into one matrix."""
+    genome = Genome.of(name for cell in cells for name in cell.chroms)
+    index = SiteIndex(
+        np.concatenate([np.empty(0, dtype=np.int64), *(_extreme_keys(cell, genome) for cell in cells)]),
+        (cell.keys(genome) for cell in cells),
+    )
+    indptr = offsets(np.array([len(cell.codes) for cell in cells]))
+    sites = np.empty(indptr[-1], dtype=np.int32 if indptr[-1] < 2**31 else np.int64)
+
+    def number_sites(row: int) -> None:
+        sites[indptr[row] : indptr[row + 1]] = index.number(cells[row].keys(genome))
+
+    list(map_ordered(number_sites, range(len(cells)), n_jobs=n_jobs))
+    codes = np.concatenate([np.empty(0, dtype=np.uint8), *(cell.codes for cell in cells)])
+    matrix = csr_matrix((codes, sites, indptr.astype(sites.dtype)), shape=(len(cells), len(index.keys)))
+    matrix.has_sorted_indices = True
+    return CallsInMemory(genome, index.keys, matrix)
+
+
+def _extreme_keys(cell: CellCalls, genome: Genome) -> np.ndarray:
+    covered = np.diff(cell.bounds) > 0
+    places = np.column_stack([cell.bounds[:-1], cell.bounds[1:] - 1])[covered].ravel()
+    return genome.keys(offsets(2 * covered), cell.positions[places], cell.chroms)

@@ -1,0 +1,42 @@
+"""Layers that are computed from a store when they are asked for."""
+
+from functools import partial
+from operator import getitem
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+from scipy.sparse import csr_matrix
+
+from .._calls.base import Calls
+from .._calls.counting import Unit, count_regions
+from .._genome.intervals import Intervals
+from .._genome.spans import groups_within
+
+BLOCK_SIZE = 2**25
+"""Calls plus dense entries in one block of a lazy layer."""
+
+
+def lazy_counts(calls: Calls, regions: Intervals, unit: Unit) -> tuple[Any, Any]:
+    """Methylated and unmethylated counts as Dask arrays of int64 CSR blocks, each of some cells and all regions."""
+    import dask.array as da
+
+    blocks = groups_within(calls.calls_per_cell + len(regions), BLOCK_SIZE) or [slice(0, 0)]
+    name = f"counts-{uuid4().hex}"
+    graph: dict[Any, Any] = {f"{name}-regions": regions}
+    for number, cells in enumerate(blocks):
+        of_cells = calls.take(np.arange(cells.start, cells.stop))
+        graph[name, number] = (partial(_count_block, of_cells, unit), f"{name}-regions")
+    chunks = tuple(cells.stop - cells.start for cells in blocks), (len(regions),)
+
+    def layer(which: int) -> Any:
+        picks = {(f"{name}-{which}", number, 0): (getitem, (name, number), which) for number in range(len(blocks))}
+        return da.Array(graph | picks, f"{name}-{which}", chunks, meta=csr_matrix((0, 0), dtype=np.int64))
+
+    return layer(0), layer(1)
+
+
+def _count_block(calls: Calls, unit: Unit, regions: Intervals) -> tuple[csr_matrix, csr_matrix]:
+    methylated, unmethylated, _ = count_regions(calls, regions, unit, n_jobs=1, progress=None)
+    # The type is declared before any count is known, so it must hold the largest.
+    return methylated.astype(np.int64), unmethylated.astype(np.int64)

@@ -1,0 +1,61 @@
+"""Changing an AnnData, and the record of that in `.uns["scmeth"]`."""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from anndata import AnnData
+
+from . import slots
+
+
+def settings(adata: AnnData) -> Mapping[str, Any]:
+    """`.uns["scmeth"]`, to read. It is empty for an AnnData from elsewhere."""
+    if not isinstance(adata, AnnData):
+        raise ValueError(f"Expected an AnnData, such as scm.io.read returns, not a {type(adata).__name__}.")
+    found = adata.uns.get(slots.UNS, {})
+    if found.get(slots.VERSION, 0) > slots.FORMAT_VERSION:
+        raise ValueError(
+            f"This data set has format version {found[slots.VERSION]}, and this scmeth_ad reads up to "
+            f"{slots.FORMAT_VERSION}. Upgrade scmeth_ad."
+        )
+    return found
+
+
+def update_settings(adata: AnnData, changes: Mapping[str, Any]) -> None:
+    """Set keys of `.uns["scmeth"]`; None removes one."""
+    # A new dict, because views and shallow copies share the old one.
+    merged = {**settings(adata), slots.VERSION: slots.FORMAT_VERSION, **changes}
+    adata.uns[slots.UNS] = {key: value for key, value in merged.items() if value is not None}
+
+
+def step_parameters(adata: AnnData, step: str) -> Mapping[str, Any]:
+    """What `record_step` stored; empty if the step has not run on the present variables."""
+    return settings(adata).get(slots.STEPS, {}).get(step, {})
+
+
+def record_step(adata: AnnData, step: str, **parameters: Any) -> None:
+    """Store a step's parameters: numbers, text, lists of those, or None, which is left out."""
+    given = {name: value for name, value in parameters.items() if value is not None}
+    update_settings(adata, {slots.STEPS: {**settings(adata).get(slots.STEPS, {}), step: given}})
+
+
+def become(adata: AnnData, other: AnnData) -> None:
+    """Give `adata` the contents of `other`, whatever its shape. anndata has no public call for this."""
+    adata._init_as_actual(other)
+
+
+def writable(adata: AnnData, *, copy: bool) -> AnnData:
+    """The AnnData that a step writes to, once its results are ready: a copy, or `adata`, no longer a view."""
+    if copy:
+        return adata.copy()
+    if adata.is_view:
+        become(adata, adata.copy())
+    return adata
+
+
+def fingerprint(*name_lists: Iterable[object]) -> str:
+    """A digest of names in their order, by which a result knows the cells and variables that it was made from."""
+    text = "\x1e".join("\x1f".join(map(str, np.asarray(names, dtype=object))) for names in name_lists)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]

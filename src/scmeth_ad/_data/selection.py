@@ -1,0 +1,58 @@
+"""Reading the user's choice of variables and of groups of cells."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from .._genome.chromosomes import some_names
+from . import slots
+
+MaskVar = str | np.ndarray | pd.Series | Sequence[bool] | None
+
+
+def require_columns(frame: pd.DataFrame, columns: Sequence[str], call: str) -> None:
+    """Raise, naming the call that writes them, unless `.obs` or `.var` has these columns."""
+    if missing := [column for column in columns if column not in frame]:
+        raise ValueError(f"The AnnData lacks the column {missing[0]!r}. Run {call} first.")
+
+
+def column(adata: AnnData, axis: str, key: str) -> pd.Series:
+    """A column of `.obs` or `.var` that the user named."""
+    frame = getattr(adata, axis)
+    if key not in frame:
+        raise KeyError(f"adata.{axis} has no column {key!r}. It has: {some_names(frame.columns, 30)}.")
+    return frame[key]
+
+
+def groups_of(adata: AnnData, groupby: str) -> pd.Categorical:
+    """The cells' groups, named by text, without empty groups. A cell with no label has code -1."""
+    groups = pd.Categorical(column(adata, "obs", groupby)).remove_unused_categories()
+    return groups.rename_categories([str(name) for name in groups.categories])
+
+
+def has_coordinates(adata: AnnData) -> bool:
+    """Whether every variable has a place in the genome."""
+    return all(name in adata.var and not adata.var[name].isna().any() for name in slots.COORDINATES)
+
+
+def chosen_variables(adata: AnnData, mask_var: MaskVar) -> np.ndarray:
+    """The ascending column numbers that a mask, or the name of one in `.var`, keeps. None keeps all."""
+    if mask_var is None:
+        return np.arange(adata.n_vars)
+    mask = np.asarray(column(adata, "var", mask_var) if isinstance(mask_var, str) else mask_var)
+    if mask.dtype != bool or mask.shape != (adata.n_vars,):
+        raise ValueError(f"mask_var must be True or False for each of the {adata.n_vars:,} variables.")
+    if not mask.any():
+        raise ValueError("mask_var keeps no variable.")
+    return np.flatnonzero(mask)
+
+
+def variable_or_all(adata: AnnData, mask_var: MaskVar) -> np.ndarray:
+    """Like `chosen_variables`, but None means the highly variable sites if they are marked."""
+    if mask_var is None and slots.HIGHLY_VARIABLE in adata.var:
+        if not adata.var[slots.HIGHLY_VARIABLE].any():
+            raise ValueError("No variable is highly variable. Run scm.pp.highly_variable_sites, or pass mask_var=.")
+        mask_var = slots.HIGHLY_VARIABLE
+    return chosen_variables(adata, mask_var)

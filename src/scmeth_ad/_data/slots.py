@@ -1,0 +1,72 @@
+"""The names of the slots that more than one module reads or writes."""
+
+FORMAT_VERSION = 1
+
+# .uns[UNS] and its keys
+UNS = "scmeth"
+VERSION = "format_version"
+CONTEXT = "context"
+UNIT = "unit"
+STEPS = "steps"
+SITE_TABLE = "sites"
+STORES = "stores"
+LAZY_LAYERS = "lazy_layers"
+
+# other keys of .uns
+DENDROGRAM = "dendrogram_{}"
+MADE_FROM = "made_from"
+"""A dict in `.uns` that has this key describes the present variables, and goes when they do."""
+PCA = "pca"
+RANKING = "rank_genes_groups"
+PROFILE = "profile"
+
+# .obsm and .obsp
+CALLS = "calls"
+CALLS_ID = "calls_id"
+X_PCA = "X_pca"
+DISTANCES = "methylation_distances"
+
+# .obs
+N_SITES = "n_sites"
+MEAN_METHYLATION = "mean_methylation"
+SUBPOPULATION = "subpopulation"
+
+# .obs or .var
+DENDROGRAM_ORDER = "dendrogram_order"
+DENDROGRAM_CLUSTER = "dendrogram_cluster"
+
+# .var
+COORDINATES = ["chrom", "start", "end"]
+N_CELLS = "n_cells"
+MEAN = "mean"
+MEAN_SE = "mean_se"
+VARIANCE = "variance"
+VARIANCE_LOWER = "variance_lower"
+VARIANCE_UPPER = "variance_upper"
+HIGHLY_VARIABLE = "highly_variable"
+HIGHLY_VARIABLE_RANK = "highly_variable_rank"
+POOLED_MEAN = "pooled_mean"
+CELL_VARIANCE = "cell_variance"
+POOLED_MEAN_VARIANCE = "pooled_mean_variance"
+MIXTURE_LRT = "mixture_lrt"
+MIXTURE_PVALUE = "mixture_pvalue"
+MIXTURE_QVALUE = "mixture_qvalue"
+MIXTURE_N_STATES = "mixture_n_states"
+SUBSET_SPECIFIC = "subset_specific"
+
+# .varm
+MIXTURE_RATES = "mixture_rates"
+MIXTURE_PROPORTIONS = "mixture_proportions"
+PCS = "PCs"
+
+# .layers
+METHYLATED = "methylated"
+UNMETHYLATED = "unmethylated"
+RATE = "rate"
+WEIGHT = "weight"
+POSTERIOR_MEAN = "posterior_mean"
+POSTERIOR_VARIANCE = "posterior_variance"
+MIXTURE_STATE = "mixture_state"
+MIXTURE_PROBABILITY = "mixture_probability"
+RESIDUAL = "residual"
+IMPUTED = "imputed"

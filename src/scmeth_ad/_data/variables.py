@@ -1,0 +1,65 @@
+"""Replacing the variable axis."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from typing import Any
+
+import pandas as pd
+from anndata import AnnData
+
+from .._calls.base import Calls
+from .._calls.counting import Unit, count_regions
+from .._genome.intervals import Intervals
+from .._support.log import logger
+from . import slots
+from .calls import carries_calls, set_calls
+from .lazy import lazy_counts
+from .record import become, settings, update_settings
+
+_STEPS_ON_CELLS = ("read", "filter_cells", "simulate", "profile")
+
+
+def count_layers_for(
+    calls: Calls, regions: Intervals, unit: Unit, *, n_jobs: int | None = None
+) -> dict[str, Any]:
+    """The two count layers of regions: sparse matrices, or lazy ones where the calls are in a store."""
+    if calls.on_disk:
+        methylated, unmethylated = lazy_counts(calls, regions, unit)
+    else:
+        methylated, unmethylated, _ = count_regions(calls, regions, unit, n_jobs=n_jobs)
+    return {slots.METHYLATED: methylated, slots.UNMETHYLATED: unmethylated}
+
+
+def replace_variables(
+    adata: AnnData, calls: Calls, var: pd.DataFrame, layers: Mapping[str, Any], *, unit: Unit, copy: bool
+) -> AnnData:
+    """Give the cells new variables, and drop what described the old. Returns `adata`, or with `copy` a new object."""
+    dropped = [key for key, value in adata.uns.items() if key == slots.RANKING or _made_from_variables(value)]
+    if adata.n_vars:
+        logger.info("Replacing %s variables: their layers, annotations, distances and linkages go.", f"{adata.n_vars:,}")
+    shared = copy or adata.is_view
+
+    def kept(mapping: Mapping[str, Any], *without: str) -> dict[str, Any]:
+        return {key: value.copy() if shared else value for key, value in mapping.items() if key not in without}
+
+    uns = {key: value for key, value in adata.uns.items() if key not in dropped}
+    result = AnnData(
+        obs=adata.obs.copy(),
+        var=var,
+        layers=dict(layers),
+        obsm=kept(adata.obsm),
+        obsp=kept(adata.obsp, slots.DISTANCES),
+        uns=deepcopy(uns) if shared else uns,
+    )
+    steps = settings(result).get(slots.STEPS, {})
+    update_settings(result, {slots.UNIT: unit, slots.STEPS: {s: steps[s] for s in _STEPS_ON_CELLS if s in steps}})
+    if not carries_calls(result):
+        set_calls(result, calls)
+    if copy:
+        return result
+    become(adata, result)
+    return adata
+
+
+def _made_from_variables(value: Any) -> bool:
+    return isinstance(value, Mapping) and slots.MADE_FROM in value

@@ -1,0 +1,26 @@
+"""Checks of arguments."""
+
+from collections.abc import Collection
+from numbers import Real
+
+
+def check_choice(name: str, value: object, choices: Collection[object]) -> None:
+    """Raise unless the value is one of the choices."""
+    if value not in list(choices):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+
+
+def whole_number(name: str, value: object, *, minimum: int = 1, maximum: int | None = None) -> int:
+    """Return the value as an int; 1e5 is accepted, as people type it."""
+    if isinstance(value, Real) and not isinstance(value, bool) and float(value).is_integer():
+        number = int(float(value))
+        if number >= minimum and (maximum is None or number <= maximum):
+            return number
+    bounds = f"of at least {minimum:,}" if maximum is None else f"from {minimum:,} to {maximum:,}"
+    raise ValueError(f"{name} must be a whole number {bounds}, not {value!r}.")
+
+
+def check_probability(name: str, value: object) -> None:
+    """Raise unless the value lies strictly between 0 and 1."""
+    if not (isinstance(value, Real) and 0 < float(value) < 1):
+        raise ValueError(f"{name} must lie between 0 and 1, not {value!r}.")

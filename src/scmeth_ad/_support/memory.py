@@ -1,0 +1,48 @@
+"""Refusing work that cannot fit in memory, before it is allocated."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+
+class TooLargeError(ValueError, MemoryError):
+    """A result would not fit in memory."""
+
+
+def available_bytes() -> int:
+    """Memory that this process can still take, within a container's or a batch job's limit."""
+    process = psutil.Process()
+    used = process.memory_info()
+    room = [psutil.virtual_memory().available]
+    if psutil.LINUX:
+        address_space = process.rlimit(psutil.RLIMIT_AS)[0]
+        if address_space != psutil.RLIM_INFINITY:
+            room.append(address_space - used.vms)
+        room += [limit - used.rss for limit in _cgroup_limits()]
+    return max(0, min(room))
+
+
+def _cgroup_limits() -> list[int]:
+    root = Path("/sys/fs/cgroup")
+    limits = []
+    with suppress(OSError):
+        own = root / Path("/proc/self/cgroup").read_text().rsplit(":", 1)[-1].strip().lstrip("/")
+        for group in (own, *own.parents):
+            with suppress(OSError, ValueError):  # no such file, or the word "max"
+                limits.append(int((group / "memory.max").read_text()))
+    return limits
+
+
+def fits_in_memory(n_bytes: float) -> bool:
+    """Whether so many bytes can be taken, with a tenth to spare."""
+    return n_bytes < 2**24 or n_bytes <= 0.9 * available_bytes()
+
+
+def require_memory(n_bytes: float, what: str, advice: str) -> None:
+    """Raise, with advice, if `what` would not fit."""
+    if not fits_in_memory(n_bytes):
+        raise TooLargeError(
+            f"{what} would need about {n_bytes / 1e9:,.1f} GB of memory, "
+            f"and {available_bytes() / 1e9:,.1f} GB is free. {advice}"
+        )
