@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from .._calls.cell import CellCalls, CellSource
 from .._data.building import anndata_from_sources
+from .._support.checks import whole_number
 from ._genome import draw_genome
 from ._population import draw_labels, plant_regions, shuffled_quantiles
 from ._reads import EFFECT_BIN, Cell, Experiment
@@ -120,9 +121,8 @@ def simulate(
     >>> adata.obs["cell_type"].value_counts().to_dict()
     {'type_0': 15, 'type_1': 5}
     """
-    _check_range(1, np.inf, n_cells=n_cells, n_types=n_types, n_donors=n_donors, n_batches=n_batches)
-    _check_range(0, np.inf, n_regions=n_regions or 0, n_three_level_regions=n_three_level_regions)
-    _check_range(0, np.inf, n_variance_regions=n_variance_regions)
+    n_cells, n_types = whole_number("n_cells", n_cells), whole_number("n_types", n_types)
+    n_donors, n_batches = whole_number("n_donors", n_donors), whole_number("n_batches", n_batches)
     _check_range(0, 10, coverage=coverage, drift=drift, donor_effect=donor_effect, batch_effect=batch_effect)
     _check_range(0, 2, depth_spread=depth_spread)
     _check_range(0, 0.9, duplicate_rate=duplicate_rate, error_rate=error_rate)
@@ -132,14 +132,13 @@ def simulate(
     proportions = _per_type("type_proportions", type_proportions, default=np.linspace(2.5, 1, n_types))
     type_depths = _per_type("depth_by_type", depth_by_type, default=np.ones(n_types))
     type_edges = np.append(0, np.cumsum(proportions)) / proportions.sum()
-    if n_types == 1 and not trajectory:
-        n_regions = 0
-    elif n_regions is None:
+    if n_regions is None:
         n_regions = sum(sizes.values()) // _BASES_PER_REGION
+    n_regions = whole_number("n_regions", n_regions, minimum=0)
     region_counts = {
-        "trajectory" if trajectory else "two_level": n_regions,
-        "three_level": n_three_level_regions,
-        "variance": n_variance_regions,
+        "trajectory" if trajectory else "two_level": n_regions if trajectory or n_types > 1 else 0,
+        "three_level": whole_number("n_three_level_regions", n_three_level_regions, minimum=0),
+        "variance": whole_number("n_variance_regions", n_variance_regions, minimum=0),
     }
 
     # Separate streams keep the genome the same whatever the cells, so that sets can be compared.
@@ -202,10 +201,9 @@ def _local_shifts(n_groups: int, effect: float, genome_size: int, rng: np.random
 
 
 def _check_range(lowest: float, highest: float, /, **values: float) -> None:
-    allowed = f"at least {lowest}" if highest == np.inf else f"between {lowest} and {highest}"
     for name, value in values.items():
         if not lowest <= value <= highest:
-            raise ValueError(f"`{name}` must be {allowed}, not {value}.")
+            raise ValueError(f"`{name}` must be between {lowest} and {highest}, not {value}.")
 
 
 def _named_sizes(chrom_sizes: Sequence[int] | Mapping[str, int]) -> dict[str, int]:
