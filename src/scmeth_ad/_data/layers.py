@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from anndata import AnnData
-from scipy.sparse import csr_matrix
+from scipy.sparse import csr_matrix, issparse
 
 from .._genome.spans import find_in_rows, groups_within
 from .._genome.tile import Tile, stack
@@ -33,6 +33,9 @@ def require_counts(adata: AnnData) -> None:
 
 def as_counts(matrix: Any, name: str) -> csr_matrix:
     """Any matrix of counts as an integer CSR matrix with sorted, distinct columns. The input is not changed."""
+    if issparse(matrix) and matrix.format != "csr":
+        matrix = matrix.tocoo(copy=True)
+        matrix.data = matrix.data.astype(np.result_type(matrix.dtype, np.int64))  # converting adds repeats
     counts = matrix if type(matrix) is csr_matrix else csr_matrix(matrix)
     data = counts.data
     if data.min(initial=0) < 0 or (data.dtype.kind == "f" and not (np.isfinite(data) & (data == data.round())).all()):

@@ -1,0 +1,177 @@
+"""Hierarchical clustering of cells, variables or groups of cells."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from scipy.cluster import hierarchy
+from scipy.sparse import csr_matrix
+
+from .._data import slots
+from .._data.counts import get_counts, reduce_over_cells
+from .._data.layers import require_counts
+from .._data.record import fingerprint, record_step, writable
+from .._data.selection import MaskVar, groups_of, variable_or_all
+from .._genome.tile import Tile
+from .._stats.distances import cut_tree, linkage_of, require_pairwise
+from .._support.checks import check_choice, whole_number
+from ._distances import cell_distances, made_from, row_distances
+
+Axis = Literal["obs", "var"]
+Linkage = Literal["complete", "average", "single", "weighted", "ward"]
+_LINKAGES = ("complete", "average", "single", "weighted", "ward")
+
+
+def dendrogram(
+    adata: AnnData,
+    *,
+    axis: Axis = "obs",
+    linkage: Linkage = "complete",
+    n_clusters: int | None = None,
+    groupby: str | None = None,
+    mask_var: MaskVar = None,
+    n_jobs: int | None = None,
+    copy: bool = False,
+) -> AnnData | None:
+    """Cluster cells, variables or groups of cells by the distance of :func:`~scmeth_ad.tl.distances`.
+
+    Smallwood et al. 2014 (doi:10.1038/nmeth.3035). A pair with nothing in common takes the largest distance. The tree
+    does not depend on the order of the cells. At most 20,000 items are clustered; for more cells, use `groupby` or a
+    subsample.
+
+    Parameters
+    ----------
+    adata
+        Cells x variables with count layers.
+    axis
+        `"obs"` clusters the cells, and `"var"` the variables.
+    linkage
+        How the distance between clusters follows from that between their members.
+    n_clusters
+        Cut the tree into this many clusters, numbered from `"0"` by falling size.
+    groupby
+        Cluster the groups of this column of `.obs` instead, each by its cells' pooled counts.
+    mask_var
+        The variables to use: a mask, or the name of one in `.var`. By default the highly variable sites if they are
+        marked, and otherwise all.
+    n_jobs
+        Threads; by default all usable cores.
+    copy
+        Return a new AnnData, and leave `adata` as it is.
+
+    Returns
+    -------
+    Writes `uns["dendrogram_obs"]` or `["dendrogram_var"]` with the SciPy `"linkage"` and the `"names"` of its leaves;
+    `dendrogram_order`, each leaf's place from the left, to `.obs` or `.var` (NaN for unused variables); and, with
+    `n_clusters`, `dendrogram_cluster`. With `groupby` it writes `uns["dendrogram_<groupby>"]` as scanpy's plots read
+    it, and with `n_clusters` each cell's `obs["dendrogram_cluster"]`.
+
+    Examples
+    --------
+    >>> adata = scm.datasets.simulate()
+    >>> scm.pp.window_counts(adata)
+    >>> scm.pp.highly_variable_sites(adata)
+    >>> scm.tl.dendrogram(adata, n_clusters=2)
+    >>> list(adata.obs["dendrogram_cluster"].cat.categories)
+    ['0', '1']
+    """
+    check_choice("axis", axis, ("obs", "var"))
+    check_choice("linkage", linkage, _LINKAGES)
+    if groupby is not None and axis == "var":
+        raise ValueError("groupby clusters groups of cells, so it cannot be combined with axis='var'.")
+    require_counts(adata)
+    columns = variable_or_all(adata, mask_var)
+    tree = _new_tree(adata, axis, groupby, columns, linkage, n_jobs)
+    n_leaves = len(tree["names"])
+    if groupby is not None:
+        leaf_of = np.asarray(groups_of(adata, groupby).codes)
+    elif axis == "obs":
+        leaf_of = np.arange(n_leaves)
+    else:
+        leaf_of = np.full(adata.n_vars, -1)
+        leaf_of[columns] = np.arange(n_leaves)
+    if n_clusters is not None:
+        n_clusters = whole_number("n_clusters", n_clusters, maximum=n_leaves)
+
+    result = writable(adata, copy=copy)
+    frame = getattr(result, axis)
+    result.uns[slots.DENDROGRAM.format(groupby or axis)] = tree
+    if groupby is None:
+        places = np.argsort(hierarchy.leaves_list(tree["linkage"]))
+        frame[slots.DENDROGRAM_ORDER] = places if axis == "obs" else np.append(places, np.nan)[leaf_of]
+    else:
+        frame[groupby] = groups_of(adata, groupby)  # scanpy finds the groups by their place among the categories
+    if n_clusters is not None:
+        clusters = np.append(cut_tree(tree["linkage"], n_clusters), -1)[leaf_of]
+        frame[slots.DENDROGRAM_CLUSTER] = pd.Categorical.from_codes(clusters, [str(n) for n in range(n_clusters)])
+    elif groupby is None and slots.DENDROGRAM_CLUSTER in frame:
+        del frame[slots.DENDROGRAM_CLUSTER]  # a cut of the tree that this one replaces
+    record_step(result, slots.DENDROGRAM.format(axis), linkage=linkage, n_clusters=n_clusters, groupby=groupby)
+    return result if copy else None
+
+
+def tree_of(adata: AnnData, axis: Axis, columns: np.ndarray, *, groupby: str | None = None) -> dict[str, Any]:
+    """The stored tree if it was made from these cells and variables, or else a new one by the same linkage.
+
+    Its `"linkage"` numbers the leaves as in `"names"`: the cells, `columns`, or the groups. Nothing is written.
+    """
+    stored = adata.uns.get(slots.DENDROGRAM.format(groupby or axis), {})
+    if stored.get(slots.MADE_FROM) == _made_from(adata, groupby, columns):
+        return dict(stored)
+    return _new_tree(adata, axis, groupby, columns, stored.get("linkage_method", "complete"), None)
+
+
+def _made_from(adata: AnnData, groupby: str | None, columns: np.ndarray) -> str:
+    if groupby is None:
+        return made_from(adata, columns)
+    groups = groups_of(adata, groupby)
+    return fingerprint([made_from(adata, columns)], groups.categories, groups.codes)
+
+
+def _new_tree(
+    adata: AnnData, axis: Axis, groupby: str | None, columns: np.ndarray, method: str, n_jobs: int | None
+) -> dict[str, Any]:
+    groups = None if groupby is None else groups_of(adata, groupby)
+    if groups is not None:
+        names, items = groups.categories, "groups"
+    else:
+        names, items = (adata.obs_names, "cells") if axis == "obs" else (adata.var_names[columns], "variables")
+    if len(names) < 2:
+        raise ValueError(f"A dendrogram needs at least two {items}, and there are {len(names)}.")
+    if groups is not None:
+        require_pairwise(len(names), items, "Choose a column with fewer groups.")
+        pooled = reduce_over_cells(partial(_pool, np.asarray(groups.codes), len(names)), adata, columns, n_jobs=n_jobs)
+        matrix = row_distances(csr_matrix(pooled[..., 0].T), csr_matrix(pooled[..., 1].T), items)
+    elif axis == "obs":
+        matrix = cell_distances(adata, columns, n_jobs=n_jobs)
+    else:
+        require_pairwise(len(names), items, "Run scm.pp.highly_variable_sites first, or pass mask_var=.")
+        matrix = row_distances(*(layer.T for layer in get_counts(adata, columns, n_jobs=n_jobs)), items)
+    names = names.to_numpy(dtype=object)
+    tree = {
+        "linkage": linkage_of(matrix, method, np.argsort(names, kind="stable")),
+        "linkage_method": method,
+        "names": names,
+        slots.MADE_FROM: _made_from(adata, groupby, columns),
+    }
+    if groups is not None:
+        drawing = hierarchy.dendrogram(tree["linkage"], labels=list(names), no_plot=True)
+        tree |= {
+            "groupby": [groupby],
+            "categories_ordered": drawing["ivl"],
+            "categories_idx_ordered": drawing["leaves"],
+            "dendrogram_info": drawing,
+        }
+    return tree
+
+
+def _pool(group_of_cell: np.ndarray, n_groups: int, tiles: Iterable[Tile], n_columns: int) -> np.ndarray:
+    pooled = np.zeros((n_columns, n_groups + 1, 2), dtype=np.int64)  # the last group takes unlabelled cells
+    for tile in tiles:
+        groups = group_of_cell[tile.entry_rows]
+        np.add.at(pooled[..., 0], (tile.keys, groups), tile.methylated)
+        np.add.at(pooled[..., 1], (tile.keys, groups), tile.unmethylated)
+    return pooled[:, :-1]

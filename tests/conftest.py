@@ -1,0 +1,25 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of public data with known answers."""
+    if not (folder := os.environ.get("SCMETH_AD_TEST_DATA")):
+        pytest.skip("SCMETH_AD_TEST_DATA is not set")
+    return Path(folder).resolve()
+
+
+@pytest.fixture
+def tiny_chunks(monkeypatch):
+    """Stripes, tiles and blocks so small that a test's few calls cross many of their edges."""
+    for name, value in {
+        "_calls.stripes.STRIPE_CALLS": 50,
+        "_calls.stripes.MAX_STRIPES": 13,
+        "_calls.in_memory.TILE_CALLS": 400,
+        "_genome.overlaps.CACHED_ENTRIES": 300,
+        "_data.counts.BLOCK_COLUMNS": 97,
+    }.items():
+        monkeypatch.setattr(f"scmeth_ad.{name}", value)
