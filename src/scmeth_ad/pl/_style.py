@@ -1,0 +1,183 @@
+"""What all figures share: making and showing them, text, ticks, legends and colour bars.
+
+Colours are in `_colors`, and heat maps with their bars and trees in `_heatmap`. Sizes are those of a printed page, in
+inches and points. They are set on each artist, so matplotlib's global settings are never changed.
+
+A plot checks its input and computes first, so that a failed call leaves no figure open. Then::
+
+    ax = panel(ax)                                  # or: figure = new_figure(); tidy(each of its axes)
+    ax.scatter(x, y, c=colors, **point_style(len(x)))
+    label(ax, x="Mean methylation", y="Variance", title=users_text)
+    legend(ax, {"neuron": "#0072B2"}, title="type")
+    return finish(ax, show)                         # or: finish(figure, show)
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, TypeVar
+
+import matplotlib
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.backends import BackendFilter, backend_registry
+from matplotlib.cm import ScalarMappable
+from matplotlib.colorbar import Colorbar
+from matplotlib.figure import Figure
+from matplotlib.legend import Legend
+from matplotlib.lines import Line2D
+
+PAGE_WIDTH = 7.2
+"""Two columns of a journal, in inches."""
+PANEL_SIZE = (4.2, 3.2)
+FONT = 8
+"""Points, for axis labels and titles."""
+SMALL_FONT = 7
+"""Points, for ticks, legends and notes."""
+LINE = 0.6
+"""Points, for frames, ticks and trees."""
+INK = "#222222"
+RASTER_ABOVE = 2_000
+"""An artist with more elements is drawn as pixels in a PDF or SVG, which would otherwise be slow to open."""
+MAX_LEGEND_ENTRIES = 40
+
+_LONGEST_LABEL = 40
+_Drawn = TypeVar("_Drawn", Axes, Figure)
+
+
+def new_figure(size: tuple[float, float] = PANEL_SIZE) -> Figure:
+    """An empty pyplot figure, laid out so that labels, legends and colour bars fit inside it."""
+    return plt.figure(figsize=size, layout="constrained")
+
+
+def panel(ax: Axes | None, size: tuple[float, float] = PANEL_SIZE) -> Axes:
+    """The user's axes, or those of a new figure, tidied."""
+    return tidy(new_figure(size).add_subplot() if ax is None else ax)
+
+
+def tidy(ax: Axes, *, frame: Iterable[str] = ("left", "bottom")) -> Axes:
+    """Thin lines, small tick labels, no grid, and only the named sides of the frame."""
+    for side, spine in ax.spines.items():
+        spine.set(visible=side in frame, linewidth=LINE)
+    ax.tick_params(labelsize=SMALL_FONT, width=LINE, length=2.5, pad=2)
+    ax.tick_params(which="minor", labelsize=SMALL_FONT, width=LINE / 1.5, length=1.5)
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.get_offset_text().set_fontsize(SMALL_FONT)
+    ax.grid(False)
+    return ax
+
+
+def finish(drawn: _Drawn, show: bool | None) -> _Drawn | None:
+    """Show the figure and return None, or return `drawn`: the Axes of one panel, or the Figure of several.
+
+    `show=None` shows in a notebook or with an interactive backend. A backend that only writes files shows nothing,
+    whatever `show` is. As in scanpy, users who pass their own `ax` to build a figure also pass `show=False`.
+    """
+    can_show = matplotlib.get_backend().lower() not in backend_registry.list_builtin(BackendFilter.NON_INTERACTIVE)
+    if not (can_show if show is None else show):
+        return drawn
+    if can_show:
+        plt.show()
+    return None
+
+
+def plain(text: object) -> str:
+    """Users' text, escaped so that matplotlib does not read `$...$` as a formula. Escape it only once."""
+    return str(text).replace("$", r"\$")
+
+
+def short(text: object) -> str:
+    """Like `plain`, for a name in a tick or a legend: a very long one loses its middle."""
+    name, half = str(text), _LONGEST_LABEL // 2
+    return plain(name if len(name) <= _LONGEST_LABEL else f"{name[: half - 1]}…{name[-half:]}")
+
+
+def label(ax: Axes, *, x: str | None = None, y: str | None = None, title: str | None = None) -> None:
+    """Set axis labels and a title at the left, as plain text."""
+    if x is not None:
+        ax.set_xlabel(plain(x), fontsize=FONT)
+    if y is not None:
+        ax.set_ylabel(plain(y), fontsize=FONT)
+    if title is not None:
+        ax.set_title(plain(title), fontsize=FONT, loc="left")
+
+
+def name_ticks(
+    ax: Axes,
+    axis: Literal["x", "y"],
+    names: Sequence[object] | np.ndarray,
+    *,
+    inches: float | None = None,
+    thin: bool = False,
+    rotation: float | None = None,
+) -> None:
+    """Name the positions 0, 1, ... along an axis that is `inches` long (by default, its present length).
+
+    Where the names would overlap, none is shown; with `thin`, every k-th is. Names along x stand upright, unless
+    `rotation` is given.
+    """
+    if inches is None:
+        inches = (ax.bbox.width if axis == "x" else ax.bbox.height) / ax.figure.dpi
+    points_each = 72 * inches / max(len(names), 1)
+    size = float(np.clip(points_each / 1.1, 5, SMALL_FONT))
+    step = max(1, int(np.ceil(1.05 * size / points_each)))
+    places = range(0, len(names), step) if step == 1 or thin else range(0)
+    style: dict[str, Any] = {"fontsize": size}
+    if axis == "x":
+        style["rotation"] = 90 if rotation is None else rotation
+        if 0 < style["rotation"] < 90:
+            style |= {"ha": "right", "rotation_mode": "anchor"}
+    getattr(ax, f"{axis}axis").set_ticks(list(places), [short(names[place]) for place in places], **style)
+
+
+def point_style(n_points: int) -> dict[str, Any]:
+    """Arguments for `scatter`: the more points, the smaller, and rasterised if there are many."""
+    size = float(np.clip(600 / np.sqrt(max(n_points, 1)) / 3, 1, 18))
+    return {"s": size, "linewidths": 0, "rasterized": n_points > RASTER_ABOVE}
+
+
+def legend(
+    ax: Axes, entries: Mapping[Any, Any], *, title: str | None = None, marker: str = "o", **where: Any
+) -> Legend:
+    """A legend of names, each with a colour or an artist, to the right of the axes unless `where` has a `loc`.
+
+    Names stay text, with `$` or a leading underscore too. Past `MAX_LEGEND_ENTRIES`, the rest are only counted.
+    """
+    shown = list(entries.items())[:MAX_LEGEND_ENTRIES]
+    names = [short(name) for name, _ in shown]
+    handles = [
+        key if isinstance(key, Artist) else Line2D([], [], color=key, marker=marker, ms=5, mew=0, ls="")
+        for _, key in shown
+    ]
+    if len(entries) > len(shown):
+        names[-1], handles[-1] = f"and {len(entries) - len(shown) + 1:,} more", Line2D([], [], ls="")
+    style: dict[str, Any] = {
+        "title": None if title is None else short(title),
+        "title_fontsize": SMALL_FONT,
+        "fontsize": SMALL_FONT,
+        "alignment": "left",
+        "frameon": False,
+        "ncols": 1 + (len(names) > MAX_LEGEND_ENTRIES // 2),
+        "borderpad": 0,
+        "borderaxespad": 0.3,
+        "columnspacing": 0.8,
+        "handlelength": 1.2,
+        "handletextpad": 0.4,
+        "labelspacing": 0.3,
+    }
+    if "loc" not in where:
+        style |= {"loc": "upper left", "bbox_to_anchor": (1.01, 1)}
+    return ax.legend(handles, names, **style | where)
+
+
+def colorbar(mappable: ScalarMappable, title: str, *, ax: Axes | None = None, **where: Any) -> Colorbar:
+    """A slim colour bar beside `ax`, or in `cax=`. Other arguments go to `Figure.colorbar`."""
+    owner = where["cax"] if ax is None else ax
+    if ax is not None:
+        where = {"ax": ax, "shrink": 0.5, "aspect": 14, "pad": 0.02} | where
+    bar = owner.figure.colorbar(mappable, **where)
+    bar.set_label(plain(title), fontsize=SMALL_FONT)
+    bar.outline.set_linewidth(LINE)
+    bar.ax.tick_params(labelsize=SMALL_FONT, width=LINE, length=2, pad=1.5)
+    bar.long_axis.get_offset_text().set_fontsize(SMALL_FONT)
+    return bar
