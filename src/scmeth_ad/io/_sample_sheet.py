@@ -1,0 +1,223 @@
+"""A table about the cells, joined to `.obs` by name."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from .._data import slots
+from .._data.record import settings, writable
+from .._genome.chromosomes import some_names
+from .._support.log import warn
+from ._tables import SEPARATORS, FilePath, read_lines, split_rows
+
+_MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "<NA>")
+_MEASURED = (slots.N_SITES, "n_methylated", "n_unmethylated", slots.MEAN_METHYLATION)
+_NAME_HEADINGS = ("cell", "cellid", "cellname", "barcode", "obsnames", "file", "filename", "path")
+_SNIFFED_LINES = 200
+
+
+def add_sample_sheet(
+    adata: AnnData, sheet: FilePath | pd.DataFrame, *, cell_column: str | None = None, copy: bool = False
+) -> AnnData | None:
+    """Add the columns of a table with one row for each cell to `.obs`.
+
+    Rows are matched to cells by name, never by position. Rows of other cells are passed over. Cells without a row
+    get missing values, and a warning.
+
+    Parameters
+    ----------
+    adata
+        The cells.
+    sheet
+        A CSV or TSV file with a header, in UTF-8; or a DataFrame.
+    cell_column
+        The column that holds the cells' names, or the names or paths of their files. By default it is the column
+        that names the most cells, which may be a DataFrame's index.
+    copy
+        Return a new AnnData, and leave `adata` as it is.
+
+    Returns
+    -------
+    Writes every other column to `.obs`, in place of any with the same name. Columns of numbers become numbers,
+    unless one has a leading zero, as in `007`; text becomes categorical. A `/` in a heading becomes `_`, because an
+    h5ad file cannot hold it.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> adata = scm.datasets.simulate()
+    >>> scm.io.add_sample_sheet(adata, pd.DataFrame({"file": adata.obs_names + ".cov.gz", "donor": "d1"}))
+    >>> adata.obs["donor"].cat.categories.tolist()
+    ['d1']
+    """
+    settings(adata)
+    cells = _CellFinder(adata.obs_names)
+    if isinstance(sheet, pd.DataFrame):
+        origin, table = "The sample sheet", sheet.rename(columns=str).reset_index(drop=True)
+        table.insert(0, str(sheet.index.name or ""), sheet.index.to_flat_index(), allow_duplicates=True)
+        if isinstance(sheet.index, pd.RangeIndex) or sheet.index.name in sheet.columns:
+            table = table.iloc[:, 1:]
+    else:
+        origin, table = str(sheet), _read_sheet(sheet, cells)
+    table.columns = [name.strip().replace("/", "_") for name in table.columns]
+    named = table.columns[table.columns != ""]
+    if named.has_duplicates:
+        raise ValueError(f"{origin} has two columns named {named[named.duplicated()][0]!r}. Rename one.")
+    key, names = _cell_names(table, cells, cell_column, origin)
+    kept = [place for place, name in enumerate(table.columns) if place != key and name not in ("", "_index")]
+    table = table.iloc[:, kept]
+    if measured := [name for name in _MEASURED if name in table and name in adata.obs]:
+        raise ValueError(f"{origin} has a column {measured[0]!r}, which would replace the measured one. Rename it.")
+    table = _one_row_each(table, names, origin)
+    if len(unlisted := adata.obs_names.difference(table.index, sort=False)):
+        warn(f"{origin} has no row for {len(unlisted):,} cells ({some_names(unlisted)}). Their values are missing.")
+    from_text = not isinstance(sheet, pd.DataFrame)
+    columns = {name: _storable(table[name], adata.obs_names, from_text) for name in table}
+    result = writable(adata, copy=copy)
+    result.obs = result.obs.assign(**columns)
+    if result.obs.index.name in columns:
+        result.obs.index.name = None
+    return result if copy else None
+
+
+class _CellFinder:
+    """Finds the cell that a name, a file name or a path means."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names = names
+        self._known = set(names)
+
+    def find(self, text: str) -> str | None:
+        if text in self._known:
+            return text
+        *folders, file = re.split(r"[/\\]", text)
+        # The longest name wins, so that `a.1.cov` is the cell `a.1` even if there is a cell `a`.
+        # A suffix starts with a letter; else the row of a cell `a.2` that was filtered out would pass for `a`.
+        suffixes = re.finditer(r"\.(?=[A-Za-z])|_(?=allc|CpG|bismark)", file) if "." in file else ()
+        stems = [file, *(file[: match.start()] for match in reversed(list(suffixes)))]
+        folder = folders[-1] if folders else ""
+        options = (name for stem in stems for name in (f"{folder}/{stem}", f"{folder}_{stem}", stem))
+        found = next((name for name in options if name in self._known), None)
+        return found or next((stem[5:] for stem in stems if stem[:5] == "allc_" and stem[5:] in self._known), None)
+
+
+def _read_sheet(path: FilePath, cells: _CellFinder) -> pd.DataFrame:
+    """The rows as text, below the header, which is the last full row above the first cell."""
+    lines = ["" if line.startswith("sep=") else line for line in read_lines(path)]
+    try:
+        separator = max(SEPARATORS, key=lambda sep: _fit(lines[:_SNIFFED_LINES], sep, cells))
+        rows = list(split_rows(lines, separator))
+    except ValueError as error:
+        raise ValueError(f"{path}, {error}") from None
+    widths = [len(fields) - next(n for n, field in enumerate(reversed(fields)) if field) for _, fields in rows]
+    first_cell = next((n for n, (_, fields) in enumerate(rows) if any(map(cells.find, fields))), len(rows))
+    filled = [sum(map(bool, fields)) for _, fields in rows[:first_cell]]
+    if len(rows) < 2 or not filled:
+        raise ValueError(f"{path} needs a header that names its columns, and below it one row for each cell.")
+    # A title has fewer entries than the header, which may leave the column of names without a heading.
+    top = next(n for n, count in enumerate(filled) if count >= min(max(filled), max(2, max(filled) - 1)))
+    if max(filled) == 1:
+        top = next((n for n in range(len(filled)) if widths[n] > 1), top)
+    header, body = rows[top][1], rows[top + 1 :]
+    if body and all(len(fields) == len(header) + 1 for _, fields in body) and max(widths[top + 1 :]) > len(header):
+        header = ["", *header]  # as R writes row names
+    for (number, fields), width in zip(body, widths[top + 1 :], strict=True):
+        if width > len(header) or any("\n" in field and field.count(separator) >= len(header) - 1 for field in fields):
+            raise ValueError(
+                f"{path}, line {number}: the row does not fit the header's {len(header)} columns. "
+                f"Put values that hold {separator!r} between quotes, and close every quote."
+            )
+    padded = [(fields + [""] * len(header))[: len(header)] for _, fields in body]
+    return pd.DataFrame(padded, columns=[header[0].lstrip("# "), *header[1:]], dtype=object)
+
+
+def _fit(lines: list[str], separator: str, cells: _CellFinder) -> tuple[bool, int, float]:
+    """How well a separator splits the lines: whether it frees cell names, and into how many rows of one width."""
+    rows = [fields for _, fields in split_rows(lines, separator) if len(fields) > 1]
+    others = SEPARATORS.replace(separator, "").strip(" ")
+    frees_names = any(cells.find(field) and not set(field) & set(others) for fields in rows for field in fields)
+    return (
+        frees_names,
+        int(np.bincount([len(fields) for fields in rows], minlength=1).max()),
+        -SEPARATORS.index(separator),
+    )
+
+
+def _cell_names(
+    table: pd.DataFrame, cells: _CellFinder, cell_column: str | None, origin: str
+) -> tuple[int, list[str | None]]:
+    """The place of the column that names the cells, and the cell of each row."""
+    headings = list(table.columns)
+    if cell_column is not None and cell_column not in headings:
+        raise KeyError(f"{origin} has no column {cell_column!r}. It has: {some_names(headings, 30)}.")
+    places = range(len(headings)) if cell_column is None else [headings.index(cell_column)]
+    found = {place: _find_all(table.iloc[:, place], cells) for place in places}
+    n_found = {place: len(set(names) - {None}) for place, names in found.items()}
+    if not any(n_found.values()):
+        listed = some_names(table.iloc[:, places[0]], 5) if places else "none"
+        raise ValueError(
+            f"{origin} names none of the cells. It lists {listed}; the cells are {some_names(cells.names, 5)}."
+        )
+    best = [place for place in places if n_found[place] == max(n_found.values())]
+    best = [p for p in best if re.sub("[^a-z]", "", headings[p].lower()) in _NAME_HEADINGS] or best
+    if any(found[place] != found[best[0]] for place in best):
+        raise ValueError(
+            f"{origin} has several columns that could name the cells: {some_names(repr(headings[p]) for p in best)}. "
+            "Choose one with cell_column=."
+        )
+    return best[0], found[best[0]]
+
+
+def _find_all(values: pd.Series, cells: _CellFinder) -> list[str | None]:
+    codes, distinct = pd.factorize(values.astype(str).str.strip())
+    texts = list(distinct)
+    found = [cells.find(text) for text in texts]
+    # Where a cell is listed under its own name, a longer name that begins with it is another cell.
+    exact = {name for name, text in zip(found, texts, strict=True) if name == text}
+    found = [None if name in exact and name != text else name for name, text in zip(found, texts, strict=True)]
+    return [found[code] if code >= 0 else None for code in codes]
+
+
+def _one_row_each(table: pd.DataFrame, names: list[str | None], origin: str) -> pd.DataFrame:
+    table = table.set_axis(pd.Index(names, dtype=object))
+    table = table[table.index.notna()]
+    if table.index.has_duplicates:
+        table = table[~table.astype(str).reset_index(names="/").duplicated().to_numpy()]
+    if table.index.has_duplicates:
+        twice = some_names(table.index[table.index.duplicated()].unique())
+        raise ValueError(f"{origin} has rows that differ for the same cell: {twice}. Keep one for each.")
+    return table
+
+
+def _storable(values: pd.Series, cells: pd.Index, from_text: bool) -> object:
+    """The values in the cells' order, in a type that an h5ad file holds."""
+    values = _typed(values.mask(values.isin(_MISSING))) if from_text else values.infer_objects()
+    if isinstance(values.dtype, pd.CategoricalDtype) and values.cat.categories.inferred_type in ("string", "integer"):
+        return values.reindex(cells).cat.remove_unused_categories().array
+    if values.dtype.kind in "biuf":
+        whole = values.dtype.kind == "f" or (cells.isin(values.index).all() and values.notna().all())
+        if not whole:
+            return values.convert_dtypes().reindex(cells).array
+        return values.reindex(cells).to_numpy(dtype=getattr(values.dtype, "numpy_dtype", values.dtype))
+    texts = values.dropna().astype(str).reindex(cells)
+    return pd.Categorical(texts) if texts.notna().any() else np.full(len(cells), np.nan)
+
+
+def _typed(texts: pd.Series) -> pd.Series:
+    given = texts.dropna().astype(str)
+    if given.empty:
+        return texts
+    if given.str.lower().isin(["true", "false"]).all():
+        return (given.str.lower() == "true").astype("boolean").reindex(texts.index)
+    if given.str.fullmatch(r"[-+]?(0|[1-9]\d{0,17})").all():
+        return given.astype(np.int64).astype("Int64").reindex(texts.index)
+    # A comma is a decimal mark, unless every number could be a count of thousands.
+    if not given[given.str.contains(",")].str.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}").all():
+        given = given.str.replace(",", ".")
+    # An exponent needs its sign, because 1E5 is also the name of a well.
+    if given.str.fullmatch(r"[-+]?((0|[1-9]\d{0,14})(\.\d+)?|\.\d+)([eE][-+]\d+)?").all():
+        return given.astype(float).reindex(texts.index)
+    return texts
