@@ -1,4 +1,4 @@
-"""Colours for methylation, for gaps and for columns of `.obs`. All can be told apart with red-green colour blindness."""
+"""Colours for methylation, for gaps and for columns of `.obs`, chosen with red-green colour blindness in mind."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +10,8 @@ from anndata import AnnData
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Colormap, LinearSegmentedColormap, Normalize, is_color_like, to_hex, to_rgba_array
 
+from .._data import slots
+from .._data.record import settings
 from .._data.selection import column
 
 GAP = "#d0d0d0"
@@ -34,6 +36,11 @@ def with_gaps(cmap: str | Colormap | None = None) -> Colormap:
     return (_METHYLATION if cmap is None else matplotlib.colormaps.get_cmap(cmap)).with_extremes(bad=GAP)
 
 
+def has_low_rates(adata: AnnData) -> bool:
+    """Whether the calls are outside CpG, where a uniform prior would swamp the rates and figures show plain shares."""
+    return str(settings(adata).get(slots.CONTEXT, "CG")).upper().startswith(("CH", "CA", "CT", "CC", "HCH"))
+
+
 def rate_limit(rates: np.ndarray) -> float:
     """The top of a scale of rates: 1, or a round number above nearly all of them where they are low, as outside CpG."""
     seen = rates[np.isfinite(rates)]
@@ -48,15 +55,17 @@ def palette(n_colors: int) -> list[str]:
     return [to_hex(color) for color in matplotlib.colormaps["turbo"](np.arange(n_colors) * 0.381966 % 1)]
 
 
-def category_colors(adata: AnnData, key: str) -> dict[str, str]:
+def category_colors(adata: AnnData, key: str, axis: str = "obs", *, skip: int = 0) -> dict[str, str]:
     """The colour of each group that `groups_of(adata, key)` gives, in its order.
 
-    They are those of `uns["<key>_colors"]`, which scanpy's plots use, if it has one for each category.
+    They are those of `uns["<key>_colors"]`, which scanpy's plots use, if it has one for each category. Otherwise
+    they come from the palette, after the first `skip` colours if enough are left.
     """
-    groups = pd.Categorical(column(adata, "obs", key))
+    groups = pd.Categorical(column(adata, axis, key))
     colors = list(adata.uns.get(f"{key}_colors", ()))
     if len(colors) < len(groups.categories) or not all(map(is_color_like, colors)):
-        colors = palette(len(groups.categories))
+        skip *= skip + len(groups.categories) <= len(_CATEGORIES)
+        colors = palette(skip + len(groups.categories))[skip:]
     return {str(groups.categories[code]): to_hex(colors[code]) for code in np.unique(groups.codes[groups.codes >= 0])}
 
 
@@ -73,19 +82,22 @@ class Annotation:
         return Annotation(self.name, self.colors[items], self.categories, self.scale)
 
 
-def annotation(adata: AnnData, key: str) -> Annotation:
-    """The cells' RGBA colours by a column of `.obs`, grey where it is missing. Index the result to reorder it."""
-    values = column(adata, "obs", key)
+def annotation(adata: AnnData, key: str, axis: str = "obs", *, skip: int = 0) -> Annotation:
+    """RGBA colours by a column of `.obs` or `.var`, grey where it is missing. Index the result to reorder it."""
+    values = column(adata, axis, key)
     if pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values):
         numbers = np.ma.masked_invalid(values.to_numpy(dtype=float, na_value=np.nan))
         limits = (numbers.min(), numbers.max()) if numbers.count() else (0, 1)
         scale = ScalarMappable(Normalize(*limits), with_gaps("viridis"))
         return Annotation(key, scale.to_rgba(numbers), scale=scale)
-    categories = category_colors(adata, key)
+    categories = category_colors(adata, key, axis, skip=skip)
     codes = pd.Categorical(values).remove_unused_categories().codes
     return Annotation(key, to_rgba_array([*categories.values(), GAP])[codes], categories)
 
 
-def annotations(adata: AnnData, keys: str | Sequence[str] | None) -> list[Annotation]:
-    """One `annotation` for each column that a `color=` argument names."""
-    return [annotation(adata, key) for key in ([keys] if isinstance(keys, str) else [] if keys is None else keys)]
+def annotations(adata: AnnData, keys: str | Sequence[str] | None, axis: str = "obs") -> list[Annotation]:
+    """One `annotation` for each column that a `color=` argument names, in different colours where possible."""
+    found: list[Annotation] = []
+    for key in [keys] if isinstance(keys, str) else [] if keys is None else keys:
+        found.append(annotation(adata, key, axis, skip=sum(len(bar.categories or ()) for bar in found)))
+    return found

@@ -1,8 +1,8 @@
 """Heat maps, with trees, bars of annotations and their keys."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,20 +11,39 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import Colormap
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import FuncFormatter, MaxNLocator
 from matplotlib.transforms import ScaledTranslation
 from scipy.cluster.hierarchy import leaves_list
 
 from ._colors import GAP, Annotation, with_gaps
-from ._style import INK, LINE, PAGE_WIDTH, SMALL_FONT, colorbar, label, legend, name_ticks, new_figure, short, tidy
+from ._style import (
+    INK,
+    LINE,
+    MAX_LEGEND_ENTRIES,
+    MIN_NAME_INCHES,
+    PAGE_WIDTH,
+    SMALL_FONT,
+    beside,
+    close_ranks,
+    colorbar,
+    compact,
+    label,
+    legend,
+    name_ticks,
+    new_figure,
+    short,
+    text_inches,
+    tidy,
+)
 
 BAR = 0.11
 """Inches across a bar of annotations."""
-MAX_ROWS = 400
+MAX_ROWS, MAX_COLUMNS = 600, 2000
 """More rows or columns than a page resolves are averaged with their neighbours."""
 
 _TREE = 0.65
-_KEYS = 1.15
+_KEYS = 1.05
+_KEY_LINE = 1.4 * SMALL_FONT / 72
 
 
 def pool_neighbours(values: np.ndarray, axis: int, most: int = MAX_ROWS) -> np.ndarray:
@@ -37,6 +56,11 @@ def pool_neighbours(values: np.ndarray, axis: int, most: int = MAX_ROWS) -> np.n
         return np.add.reduceat(np.where(seen, values, 0), starts, axis) / np.add.reduceat(seen, starts, axis, int)
 
 
+def pooling_note(n_items: int, most: int, line: str) -> str:
+    """What to add to an axis label if `pool_neighbours` has averaged its items."""
+    return f", about {n_items / most:.{int(n_items < 10 * most)}f} averaged per {line}" if n_items > most else ""
+
+
 def draw_matrix(
     ax: Axes, values: np.ndarray, *, cmap: str | Colormap | None = None, vmin: float | None = 0, vmax: float | None = 1
 ) -> AxesImage:
@@ -44,9 +68,12 @@ def draw_matrix(
     n_rows, n_columns = values.shape
     tidy(ax, frame=()).set(xticks=[], yticks=[])
     ax.tick_params(length=0)
+    colormap = with_gaps(cmap)
+    if vmax is not None and (values > vmax).any():
+        colormap.colorbar_extend = "both" if vmin is not None and (values < vmin).any() else "max"  # type: ignore[assignment]
     return ax.imshow(
-        pool_neighbours(pool_neighbours(values, 0), 1),
-        cmap=with_gaps(cmap),
+        pool_neighbours(pool_neighbours(values, 0), 1, MAX_COLUMNS),
+        cmap=colormap,
         vmin=vmin,
         vmax=vmax,
         aspect="auto",
@@ -86,32 +113,42 @@ def draw_tree(ax: Axes, linkage: np.ndarray, root: Literal["top", "left"]) -> No
 
 
 def draw_keys(ax: Axes, annotations: Sequence[Annotation], *, inches: float) -> None:
-    """Stack legends and colour bars from the top of blank axes that are about `inches` high.
+    """Stack legends and colour bars from the top left of blank axes that are about `inches` high.
 
     Keys that do not fit below go into a further column. For a key alone, give `Annotation(name, np.empty(0), ...)`.
     """
     ax.set_axis_off()
-    line = 1.36 * SMALL_FONT / 72
-    left = top = width = 0.0
-    for key in annotations:
-        names = list(key.categories or ())
-        n_columns = 1 + (len(names) > 20)
-        height = line * (bool(key.name) + (2 if key.scale else -(-min(len(names), 40) // n_columns)))
-        if top and top + height > inches:
-            left, top, width = left + width, 0, 0
-        corner = ax.figure.dpi_scale_trans + ScaledTranslation(0, 1, ax.transAxes)
+    corner = ax.figure.dpi_scale_trans + ScaledTranslation(0, 1, ax.transAxes)
+    for key, (left, top, _) in zip(annotations, _places_of_keys(annotations, inches), strict=True):
         if key.scale is not None:
-            cax = ax.inset_axes((left + 0.08, -top - line - 0.08, 0.8, 0.08), transform=corner)
-            bar = colorbar(key.scale, "", cax=cax, orientation="horizontal", ticks=MaxNLocator(2, steps=[1, 2, 5, 10]))
-            bar.ax.set_title(short(key.name), fontsize=SMALL_FONT, loc="left", pad=3)
+            cax = ax.inset_axes((left + 0.08, -top - _KEY_LINE - 0.08, 0.8, 0.08), transform=corner)
+            ticks = MaxNLocator(3, steps=[1, 2, 5, 10])
+            colorbar(key.scale, "", cax=cax, orientation="horizontal", ticks=ticks, format=FuncFormatter(compact))
+            cax.set_title(short(key.name), fontsize=SMALL_FONT, loc="left", pad=3)
         else:
             # Each legend has axes of its own, because axes hold only one.
-            holder = ax.inset_axes((left + 0.02, -top, 0.01, 0.01), transform=corner)
+            holder = ax.inset_axes((left + 0.05, -top, 0.01, 0.01), transform=corner)
             holder.set_axis_off()
             legend(holder, key.categories or {}, title=key.name or None, marker="s", loc="upper left")
-        longest = max((len(short(name)) for name in names), default=0)
-        width = max(width, 1.1, 0.06 * len(short(key.name)), n_columns * (0.3 + 0.06 * longest))
-        top += height + line
+
+
+def keys_width(annotations: Sequence[Annotation], *, inches: float) -> float:
+    """About how many inches wide `draw_keys` will draw."""
+    return max((right for _, _, right in _places_of_keys(annotations, inches)), default=_KEYS)
+
+
+def _places_of_keys(annotations: Sequence[Annotation], inches: float) -> Iterator[tuple[float, float, float]]:
+    left = top = right = 0.0
+    for key in annotations:
+        names = list(key.categories or ())[:MAX_LEGEND_ENTRIES]
+        n_columns = 1 + (len(names) > MAX_LEGEND_ENTRIES // 2)
+        height = _KEY_LINE * (bool(key.name) + (1.8 if key.scale else -(-len(names) // n_columns)))
+        if top and top + height > inches:
+            left, top = right, 0
+        width = max(_KEYS, 0.15 + text_inches([key.name]), n_columns * (0.3 + text_inches(names)))
+        right = max(right, left + width)
+        yield left, top, right
+        top += height + 0.7 * _KEY_LINE
 
 
 def scale_keys(scale: ScalarMappable, title: str, *, gap: str | None = "No data") -> list[Annotation]:
@@ -138,6 +175,10 @@ class Side:
         """Inches across the tree and each bar."""
         return [_TREE] * (self.tree is not None) + [BAR] * len(self.bars)
 
+    def name_room(self, inches: float) -> float:
+        """Inches that the title and the names take, beside a matrix of this length."""
+        return 0.3 + (text_inches(self.names) if len(self.names) * MIN_NAME_INCHES <= inches else 0)
+
 
 def heatmap(
     values: np.ndarray,
@@ -148,44 +189,86 @@ def heatmap(
     gap: str = "No data",
     size: tuple[float, float] | None = None,
     square: bool = False,
+    ax: Axes | None = None,
     **scale: Any,
 ) -> Figure:
     """A whole figure: the matrix with gaps in grey, trees and bars at the left and top, names, and keys.
 
     `scale` is `cmap`, `vmin` and `vmax` of `draw_matrix`. The axes have the labels `"matrix"`, `"row tree"`,
-    `"column tree"`, `"row bar <name>"`, `"column bar <name>"` and `"keys"`.
+    `"column tree"`, `"row bar <name>"`, `"column bar <name>"` and `"keys"`. A given `ax` takes the matrix, and the
+    rest is attached around it.
     """
-    if size is None:
-        body = 4.0 if square else float(np.clip(0.16 * len(rows.names), 1.5, 4.5))
-        size = (PAGE_WIDTH, body + sum(columns.margins) + (1.3 if len(columns.names) <= 55 else 0.4))
-    figure = new_figure(size)
-    figure.get_layout_engine().set(w_pad=0.015, h_pad=0.015, wspace=0, hspace=0, rect=(0.005, 0.005, 0.99, 0.99))  # type: ignore[union-attr, call-arg]
-    width = max(1.0, size[0] - sum(rows.margins) - _KEYS - (1.0 if len(rows.names) <= 60 else 0.3))
-    height = max(1.0, size[1] - sum(columns.margins) - (1.3 if len(columns.names) <= 55 else 0.4))
-    n_left, n_above = len(rows.margins), len(columns.margins)
-    grid = figure.add_gridspec(
-        n_above + 1, n_left + 2, width_ratios=[*rows.margins, width, 0.05], height_ratios=[*columns.margins, height]
-    )
-    ax = figure.add_subplot(grid[-1, n_left], label="matrix")
+    keys = list({bar.name: bar for bar in (*rows.bars, *columns.bars)}.values())
+    if ax is None:
+        width, height, size = _measure(rows, columns, keys, size, square)
+        ax, left, above, key_ax = _grid(new_figure(size), rows, columns, width, height)
+    else:
+        width, height = ax.bbox.size / ax.figure.dpi
+        left, above = _attach(ax, "left", rows.margins), _attach(ax, "top", columns.margins)
+        key_ax = beside(ax, "right", rows.name_room(height), 0.05)
     image = draw_matrix(ax, values[np.ix_(rows.order, columns.order)], **scale)
     ax.yaxis.tick_right()
     ax.yaxis.set_label_position("right")
     name_ticks(ax, "y", np.asarray(rows.names, dtype=object)[rows.order], inches=height)
     name_ticks(ax, "x", np.asarray(columns.names, dtype=object)[columns.order], inches=width)
-    label(ax, x=columns.title, y=rows.title)
-    _draw_margins(figure, [grid[-1, place] for place in range(n_left)], rows, "row")
-    _draw_margins(figure, [grid[place, n_left] for place in range(n_above)], columns, "column")
-    keys = scale_keys(image, scale_title, gap=gap if np.isnan(values).any() else None)
-    keys += {bar.name: bar for bar in (*rows.bars, *columns.bars)}.values()
-    draw_keys(figure.add_subplot(grid[-1, -1], label="keys"), keys, inches=height)
-    return figure
+    label(
+        ax,
+        x=columns.title + pooling_note(len(columns.names), MAX_COLUMNS, "column"),
+        y=rows.title + pooling_note(len(rows.names), MAX_ROWS, "row"),
+    )
+    _draw_margins(left, rows, "row")
+    _draw_margins(above, columns, "column")
+    key_ax.set_label("keys")
+    keys = scale_keys(image, scale_title, gap=gap if np.isnan(values).any() else None) + keys
+    draw_keys(key_ax, keys, inches=height)
+    return cast(Figure, ax.get_figure(root=True))
 
 
-def _draw_margins(figure: Figure, places: list[Any], side: Side, kind: Literal["row", "column"]) -> None:
+def _measure(
+    rows: Side, columns: Side, keys: list[Annotation], size: tuple[float, float] | None, square: bool
+) -> tuple[float, float, tuple[float, float]]:
+    """About how wide and high the matrix will be, and the figure's size."""
+    page = PAGE_WIDTH if size is None else size[0]
+    height = 4.0 if square else float(np.clip(0.14 * len(rows.names), 1.8, 4.5))
+    across = sum(rows.margins) + rows.name_room(height) + _KEYS
+    width = max(3.0 if size is None else 1.0, page - across)
+    width = min(width, height) if square else width
+    down = sum(columns.margins) + max(columns.name_room(width), text_inches(bar.name for bar in rows.bars))
+    if size is not None:
+        return width, max(1.0, size[1] - down), size
+    height = width if square else height
+    return width, height, (width + across - _KEYS + keys_width(keys, inches=height - 0.8), height + down)
+
+
+def _grid(
+    figure: Figure, rows: Side, columns: Side, width: float, height: float
+) -> tuple[Axes, list[Axes], list[Axes], Axes]:
+    close_ranks(figure)
+    n_left, n_above = len(rows.margins), len(columns.margins)
+    grid = figure.add_gridspec(
+        n_above + 1, n_left + 2, width_ratios=[*rows.margins, width, 0.05], height_ratios=[*columns.margins, height]
+    )
+    matrix = figure.add_subplot(grid[-1, n_left], label="matrix")
+    left = [figure.add_subplot(grid[-1, place]) for place in range(n_left)]
+    above = [figure.add_subplot(grid[place, n_left]) for place in range(n_above)]
+    return matrix, left, above, figure.add_subplot(grid[-1, -1])
+
+
+def _attach(ax: Axes, side: Literal["left", "top"], margins: list[float]) -> list[Axes]:
+    return [
+        beside(ax, side, sum(margins[place + 1 :]) + 0.03 * (len(margins) - place), inches)
+        for place, inches in enumerate(margins)
+    ]
+
+
+def _draw_margins(axes: list[Axes], side: Side, kind: Literal["row", "column"]) -> None:
     if side.tree is not None:
-        ax = figure.add_subplot(places.pop(0), label=f"{kind} tree")
+        ax = axes.pop(0)
         draw_tree(ax, side.tree, "left" if kind == "row" else "top")
+        ax.set_label(f"{kind} tree")
         ax.set_axis_off()
-    for place, bar in zip(places, side.bars, strict=True):
-        ax = figure.add_subplot(place, label=f"{kind} bar {bar.name}")
+    for ax, bar in zip(axes, side.bars, strict=True):
+        ax.set_label(f"{kind} bar {bar.name}")
         draw_bar(ax, bar[side.order], "y" if kind == "row" else "x")
+        if kind == "column":
+            ax.yaxis.tick_right()

@@ -26,6 +26,7 @@ from matplotlib.colorbar import Colorbar
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
+from matplotlib.transforms import ScaledTranslation, blended_transform_factory
 
 PAGE_WIDTH = 7.2
 """Two columns of a journal, in inches."""
@@ -40,6 +41,8 @@ INK = "#222222"
 RASTER_ABOVE = 2_000
 """An artist with more elements is drawn as pixels in a PDF or SVG, which would otherwise be slow to open."""
 MAX_LEGEND_ENTRIES = 40
+MIN_NAME_INCHES = 5.25 / 72
+"""The least room along an axis for each of its names."""
 
 _LONGEST_LABEL = 40
 _Drawn = TypeVar("_Drawn", Axes, Figure)
@@ -48,6 +51,12 @@ _Drawn = TypeVar("_Drawn", Axes, Figure)
 def new_figure(size: tuple[float, float] = PANEL_SIZE) -> Figure:
     """An empty pyplot figure, laid out so that labels, legends and colour bars fit inside it."""
     return plt.figure(figsize=size, layout="constrained")
+
+
+def close_ranks(figure: Figure) -> None:
+    """Let the axes of a new figure nearly touch, as the parts of one plot do."""
+    rect = (0.006, 0.006, 0.988, 0.988)
+    figure.set_layout_engine("constrained", w_pad=0.015, h_pad=0.015, wspace=0, hspace=0, rect=rect)
 
 
 def panel(ax: Axes | None, size: tuple[float, float] = PANEL_SIZE) -> Axes:
@@ -92,6 +101,11 @@ def short(text: object) -> str:
     return plain(name if len(name) <= _LONGEST_LABEL else f"{name[: half - 1]}…{name[-half:]}")
 
 
+def text_inches(names: Iterable[object]) -> float:
+    """About how long the longest name is in the small font."""
+    return 0.6 * SMALL_FONT / 72 * max((len(short(name)) for name in names), default=0)
+
+
 def label(ax: Axes, *, x: str | None = None, y: str | None = None, title: str | None = None) -> None:
     """Set axis labels and a title at the left, as plain text."""
     if x is not None:
@@ -100,6 +114,28 @@ def label(ax: Axes, *, x: str | None = None, y: str | None = None, title: str | 
         ax.set_ylabel(plain(y), fontsize=FONT)
     if title is not None:
         ax.set_title(plain(title), fontsize=FONT, loc="left")
+
+
+def compact(number: float, _position: object = None) -> str:
+    """A number in few characters, such as 0.05, 200k or 1.5M. It serves as a tick formatter."""
+    factor, suffix = next(((f, s) for f, s in ((1e9, "G"), (1e6, "M"), (1e3, "k")) if abs(number) >= f), (1, ""))
+    return f"{number / factor:.4g}{suffix}".replace("-", "\N{MINUS SIGN}")
+
+
+def counted(number: int, noun: str, *, of: int | None = None) -> str:
+    """Such as "1 cell" or "1,000 of 2,500 cells"."""
+    total = number if of is None else of
+    return (f"{number:,} of " if total != number else "") + f"{total:,} {noun}{'s' * (total != 1)}"
+
+
+def beside(ax: Axes, side: Literal["left", "right", "top", "bottom"], offset: float, inches: float) -> Axes:
+    """New axes along one side of `ax`, `inches` across and `offset` inches away. They move with it."""
+    far = side in ("right", "top")
+    start = offset if far else -offset - inches
+    physical = ax.figure.dpi_scale_trans + ScaledTranslation(far, far, ax.transAxes)
+    if side in ("left", "right"):
+        return ax.inset_axes((start, 0, inches, 1), transform=blended_transform_factory(physical, ax.transAxes))
+    return ax.inset_axes((0, start, 1, inches), transform=blended_transform_factory(ax.transAxes, physical))
 
 
 def name_ticks(
@@ -120,7 +156,7 @@ def name_ticks(
         inches = (ax.bbox.width if axis == "x" else ax.bbox.height) / ax.figure.dpi
     points_each = 72 * inches / max(len(names), 1)
     size = float(np.clip(points_each / 1.1, 5, SMALL_FONT))
-    step = max(1, int(np.ceil(1.05 * size / points_each)))
+    step = max(1, int(np.ceil(72 * MIN_NAME_INCHES / points_each)))
     places = range(0, len(names), step) if step == 1 or thin else range(0)
     style: dict[str, Any] = {"fontsize": size}
     if axis == "x":
@@ -132,7 +168,7 @@ def name_ticks(
 
 def point_style(n_points: int) -> dict[str, Any]:
     """Arguments for `scatter`: the more points, the smaller, and rasterised if there are many."""
-    size = float(np.clip(600 / np.sqrt(max(n_points, 1)) / 3, 1, 18))
+    size = float(np.clip(200 / np.sqrt(max(n_points, 1)), 1, 18))
     return {"s": size, "linewidths": 0, "rasterized": n_points > RASTER_ABOVE}
 
 

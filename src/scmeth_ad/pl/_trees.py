@@ -1,0 +1,88 @@
+"""The cells, variables and trees that figures of clustering draw."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from .._data import slots
+from .._data.counts import get_counts
+from .._data.record import settings, step_parameters
+from .._stats.distances import MAX_ITEMS
+from .._support.checks import whole_number
+from .._support.log import logger
+from ..tl._dendrogram import Axis, tree_of
+from ..tl._distances import made_from
+from ._colors import Annotation, annotation, annotations
+from ._style import counted
+
+MAX_CELLS = 5000
+"""The most cells that a figure clusters unasked."""
+
+
+def has_tree(adata: AnnData, axis: Axis, columns: np.ndarray) -> bool:
+    """Whether the stored tree was made from these cells and variables."""
+    stored = adata.uns.get(slots.DENDROGRAM.format(axis))
+    if stored is None:
+        return False
+    fits = bool(stored.get(slots.MADE_FROM) == made_from(adata, columns))
+    if not fits:
+        logger.info("The stored dendrogram is of other cells or variables, so the figure computes its own.")
+    return fits
+
+
+def bars_for(adata: AnnData, color: str | Sequence[str] | None, axis: Axis, *, stored: bool) -> list[Annotation]:
+    """The bars that the user named, or else the clusters that the stored tree was cut into."""
+    was_cut = "n_clusters" in step_parameters(adata, slots.DENDROGRAM.format(axis))
+    if color is None and stored and was_cut and slots.DENDROGRAM_CLUSTER in getattr(adata, axis):
+        return [replace(annotation(adata, slots.DENDROGRAM_CLUSTER, axis), name="Cluster")]
+    return annotations(adata, color, axis)
+
+
+def sample_cells(adata: AnnData, max_cells: int, rng: int | np.random.Generator | None) -> np.ndarray:
+    """Ascending rows: all, or `max_cells` at random, whatever the order of the cells."""
+    max_cells = whole_number("max_cells", max_cells, minimum=2, maximum=MAX_ITEMS)
+    if adata.n_obs <= max_cells:
+        return np.arange(adata.n_obs)
+    by_name = np.argsort(adata.obs_names.to_numpy(dtype=object), kind="stable")
+    return np.sort(np.random.default_rng(rng).choice(by_name, max_cells, replace=False))
+
+
+def cells_title(n_shown: int, n_cells: int) -> str:
+    """How many cells a figure shows, and whether they are a subsample."""
+    return "Random subsample of " * (n_shown < n_cells) + counted(n_shown, "cell", of=n_cells)
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """The counts of some cells and variables in memory, so that a store is read once for a whole figure."""
+
+    adata: AnnData
+    columns: np.ndarray
+
+    @classmethod
+    def of(cls, adata: AnnData, rows: np.ndarray, columns: np.ndarray) -> "Excerpt":
+        """From ascending rows and columns. Stored trees and distances are used where they fit."""
+        whole = len(rows) == adata.n_obs
+        methylated, unmethylated = get_counts(adata if whole else adata[rows], columns)
+        trees = [slots.DENDROGRAM.format(axis) for axis in ("obs", "var")]
+        part = AnnData(
+            obs=pd.DataFrame(index=adata.obs_names[rows]),
+            var=pd.DataFrame(index=adata.var_names[columns]),
+            layers={slots.METHYLATED: methylated, slots.UNMETHYLATED: unmethylated},
+            obsp={slots.DISTANCES: adata.obsp[slots.DISTANCES]} if whole and slots.DISTANCES in adata.obsp else {},
+            uns={key: adata.uns[key] for key in trees if key in adata.uns},
+        )
+        part.uns[slots.UNS] = {slots.STEPS: settings(adata).get(slots.STEPS, {})}
+        return cls(part, columns)
+
+    def places(self, columns: np.ndarray) -> np.ndarray:
+        """Where columns of the whole data set are in the excerpt."""
+        return np.searchsorted(self.columns, columns)
+
+    def linkage(self, axis: Axis, columns: np.ndarray) -> np.ndarray | None:
+        """The tree over these columns of the whole data set; None for a single leaf."""
+        n_leaves = self.adata.n_obs if axis == "obs" else len(columns)
+        return np.asarray(tree_of(self.adata, axis, self.places(columns))["linkage"]) if n_leaves > 1 else None

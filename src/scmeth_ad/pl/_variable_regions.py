@@ -1,0 +1,124 @@
+"""The heat map of cells by variable regions."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from anndata import AnnData
+from matplotlib.axes import Axes
+from matplotlib.colors import Colormap
+from matplotlib.figure import Figure
+
+from .._data import slots
+from .._data.counts import get_counts, reduce_over_cells
+from .._data.layers import require_counts
+from .._data.selection import MaskVar, variable_or_all
+from .._stats.rates import rate, variability, weighted_moments
+from .._support.checks import whole_number
+from .._support.memory import require_memory
+from ._colors import has_low_rates, rate_limit, with_gaps
+from ._heatmap import Side, heatmap
+from ._style import counted, finish
+from ._trees import MAX_CELLS, Excerpt, bars_for, cells_title, has_tree, sample_cells
+
+_DEFAULT_TOP = 1000
+_MOST_UNASKED = 5000
+_TRUSTED_CELLS = 5
+
+
+def variable_regions(
+    adata: AnnData,
+    *,
+    n_top: int | None = None,
+    color: str | Sequence[str] | None = None,
+    mask_var: MaskVar = None,
+    cmap: str | Colormap | None = None,
+    vmax: float | None = None,
+    max_cells: int = MAX_CELLS,
+    rng: int | np.random.Generator | None = 0,
+    figsize: tuple[float, float] | None = None,
+    ax: Axes | None = None,
+    show: bool | None = None,
+) -> Figure | Axes | None:
+    """Draw a heat map of the cells by the most variable regions, with a dendrogram of each.
+
+    It shows the rate `(m + 1) / (n + 2)` of :func:`~scmeth_ad.pp.rates`, and grey where a cell has no calls. Outside
+    CpG it shows `m / n`, because the prior would swamp such low rates. The trees of :func:`~scmeth_ad.tl.dendrogram`
+    are used if they were made from the same cells and variables, and are otherwise computed and not stored. Past 600
+    cells, neighbours in the tree are averaged into one row.
+
+    Parameters
+    ----------
+    adata
+        Cells x variables with count layers.
+    n_top
+        How many regions to show, by the lower bound of their variance. By default the highly variable sites (up to
+        5,000) if they are marked, and otherwise 1,000.
+    color
+        Columns of `.obs` to show as bars. By default the clusters, if the stored tree was cut.
+    mask_var
+        The variables to choose from, and to cluster the cells by. By default the highly variable sites if they are
+        marked. If they are not, cells without a stored tree are clustered by the regions shown.
+    cmap
+        A matplotlib colour map.
+    vmax
+        The top of the colour scale: by default 1, or less where nearly all rates are low.
+    max_cells
+        Of more cells than this without a stored tree, a random subsample is drawn, and the figure says so.
+    rng
+        Seed or generator for the subsample.
+    figsize
+        Width and height in inches.
+    ax
+        Axes for the matrix. Trees, bars and keys are attached around them.
+    show
+        Show the figure. By default it is shown in a notebook or with an interactive backend.
+
+    Returns
+    -------
+    The figure, or `ax` if given; None if shown.
+
+    Examples
+    --------
+    >>> adata = scm.datasets.simulate()
+    >>> scm.pp.window_counts(adata)
+    >>> figure = scm.pl.variable_regions(adata, n_top=100, color="cell_type", show=False)
+    """
+    require_counts(adata)
+    colormap = with_gaps(cmap)
+    basis = variable_or_all(adata, mask_var)
+    was_chosen = mask_var is not None or slots.HIGHLY_VARIABLE in adata.var
+    n_top = (_MOST_UNASKED if was_chosen else _DEFAULT_TOP) if n_top is None else whole_number("n_top", n_top)
+    stored = has_tree(adata, "obs", basis)
+    bars = bars_for(adata, color, "obs", stored=stored)
+    rows = np.arange(adata.n_obs) if stored else sample_cells(adata, max_cells, rng)
+    shown = _most_variable(adata, basis, n_top)
+    require_memory(50 * len(rows) * len(shown), f"A heat map of {len(shown):,} regions", "Lower n_top.")
+
+    excerpt = Excerpt.of(adata, rows, basis if was_chosen and not stored else shown)
+    if stored:
+        cell_tree = adata.uns[slots.DENDROGRAM.format("obs")]["linkage"]
+    else:
+        cell_tree = excerpt.linkage("obs", excerpt.columns)
+    cells = Side(cells_title(len(rows), adata.n_obs), adata.obs_names[rows], [bar[rows] for bar in bars], cell_tree)
+    title = counted(len(shown), "most variable region" if len(shown) < adata.n_vars and mask_var is None else "region")
+    regions = Side(title, adata.var_names[shown], tree=excerpt.linkage("var", shown))
+
+    methylated, unmethylated = (layer.toarray() for layer in get_counts(excerpt.adata, excerpt.places(shown)))
+    total = np.where(methylated + unmethylated > 0, methylated + unmethylated, np.nan)
+    rates = methylated / total if has_low_rates(adata) else rate(methylated, total - methylated)
+    vmax = rate_limit(rates) if vmax is None else vmax
+    figure = heatmap(rates, cells, regions, cmap=colormap, vmax=vmax, size=figsize, ax=ax)
+    return finish(figure, show) if ax is None else finish(ax, show)
+
+
+def _most_variable(adata: AnnData, columns: np.ndarray, n_top: int) -> np.ndarray:
+    if len(columns) <= n_top:
+        return columns
+    if slots.HIGHLY_VARIABLE_RANK in adata.var:
+        ranks = adata.var[slots.HIGHLY_VARIABLE_RANK].to_numpy(dtype=float)[columns]
+        if not np.isnan(ranks).any():
+            return np.sort(columns[np.argsort(ranks, kind="stable")[:n_top]])
+    found = variability(reduce_over_cells(weighted_moments, adata, columns))
+    # Rounded, so that the order in which cells were added breaks no tie.
+    bounds = np.nan_to_num(found.variance_lower, nan=-1).astype(np.float32)
+    return np.sort(columns[np.lexsort((-bounds, found.n_cells < _TRUSTED_CELLS))[:n_top]])
