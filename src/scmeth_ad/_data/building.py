@@ -8,6 +8,7 @@ from anndata import AnnData
 
 from .._calls.base import Calls
 from .._calls.cell import CellSource
+from .._calls.importing import import_cells
 from .._calls.in_memory import join_cells, load_cells
 from .._genome.chromosomes import some_names
 from .._support.log import warn
@@ -34,8 +35,6 @@ def anndata_from_sources(
         cells = load_cells(sources, n_jobs=n_jobs, progress=progress)
         calls, metrics = join_cells(cells, n_jobs=n_jobs), [cell.metrics for cell in cells]
     else:
-        from .._calls.importing import import_cells
-
         all_options = {**(options or {}), slots.CONTEXT: context}
         calls, metrics = import_cells(sources, store, all_options, n_jobs=n_jobs, progress=progress)
     empty = [source.origin or source.name for source, n in zip(sources, calls.calls_per_cell, strict=True) if not n]

@@ -5,7 +5,7 @@ after `anndata.concat` one object's calls are never read with another's table.
 """
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from scipy.sparse import csr_matrix, issparse
 from .._calls.base import Calls
 from .._calls.cell import CellCalls
 from .._calls.in_memory import CallsInMemory, join_cells
+from .._calls.stored import StoredCalls
 from .._genome.chromosomes import Genome
 from . import slots
 from .layers import count_layers, merged_tile
@@ -52,14 +53,21 @@ def get_calls(adata: AnnData) -> Calls:
             "This step works on the calls at single sites, and the AnnData has none. "
             "Read the cells' files with scm.io.read, and join data sets with scm.concat."
         )
+    if slots.STORES in recorded and slots.CALLS not in adata.obsm:
+        return find_stored_calls(adata, [str(path) for path in recorded[slots.STORES]])
+    return _calls_in_memory(adata.obsm.get(slots.CALLS), recorded.get(slots.SITE_TABLE, {}), _ids(adata))
+
+
+def find_stored_calls(adata: AnnData, paths: Sequence[str]) -> Calls:
+    """The cells' calls in these stores."""
+    return StoredCalls.find(paths, _ids(adata))
+
+
+def _ids(adata: AnnData) -> np.ndarray:
     ids = np.asarray(adata.obsm.get(slots.CALLS_ID, np.empty((0, 0))))
     if ids.dtype != np.int64 or ids.shape != (adata.n_obs, 1):
         raise ValueError(_JOINED_BY_ANNDATA)
-    if slots.STORES in recorded and slots.CALLS not in adata.obsm:
-        from .._calls.stored import StoredCalls
-
-        return StoredCalls.find([str(path) for path in recorded[slots.STORES]], ids[:, 0])
-    return _calls_in_memory(adata.obsm.get(slots.CALLS), recorded.get(slots.SITE_TABLE, {}), ids)
+    return ids[:, 0]
 
 
 def _calls_in_memory(codes: Any, table: Mapping[str, Any], ids: np.ndarray) -> CallsInMemory:
@@ -73,13 +81,11 @@ def _calls_in_memory(codes: Any, table: Mapping[str, Any], ids: np.ndarray) -> C
 
 def set_calls(adata: AnnData, calls: Calls) -> None:
     """Put calls, or references to stored ones, into an AnnData with the same cells."""
-    if not isinstance(calls, CallsInMemory):
-        from .._calls.stored import StoredCalls
-
-        assert isinstance(calls, StoredCalls)
+    if isinstance(calls, StoredCalls):
         adata.obsm[slots.CALLS_ID] = calls.ids[:, None].copy()
         update_settings(adata, {slots.STORES: list(calls.paths), slots.SITE_TABLE: None})
         return
+    assert isinstance(calls, CallsInMemory)
     names = calls.genome.names
     table_id = (zlib.crc32("\n".join(names).encode()) + len(calls.site_keys)) % 2**31 << 32
     table_id |= zlib.crc32(calls.site_keys.data)

@@ -20,7 +20,8 @@ from .._genome.tile import Tile
 from .._support.parallel import map_ordered, n_threads
 from . import slots
 from .calls import get_calls, is_store_backed
-from .layers import count_layers, is_lazy, layer_tiles, require_counts
+from .layers import count_layers, layer_tiles, require_counts
+from .lazy import lazy_recipe
 from .record import settings
 from .selection import has_coordinates
 
@@ -49,7 +50,8 @@ def variable_intervals(adata: AnnData, calls: Calls, columns: np.ndarray | None 
 def counted_from_store(adata: AnnData) -> bool:
     """Whether the count layers are lazy ones over a store."""
     require_counts(adata)
-    return is_lazy(adata.layers[slots.METHYLATED]) and is_store_backed(adata)
+    untouched = all(lazy_recipe(adata.layers[name]) == name for name in (slots.METHYLATED, slots.UNMETHYLATED))
+    return untouched and is_store_backed(adata)
 
 
 def get_counts(

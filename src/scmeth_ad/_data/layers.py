@@ -23,7 +23,11 @@ def is_lazy(array: Any) -> bool:
 
 def require_counts(adata: AnnData) -> None:
     """Raise, naming the calls that make them, unless there are variables with count layers."""
-    settings(adata)
+    if slots.LAZY_LAYERS in settings(adata):
+        raise ValueError(
+            "The layers of this AnnData are computed from a store, and it has not been found yet. "
+            "Call scm.io.attach(adata, store), or open the file with scm.io.read_h5ad."
+        )
     if adata.n_vars == 0 or slots.METHYLATED not in adata.layers or slots.UNMETHYLATED not in adata.layers:
         raise ValueError(
             "This step needs variables with the layers 'methylated' and 'unmethylated'. "
@@ -33,6 +37,8 @@ def require_counts(adata: AnnData) -> None:
 
 def as_counts(matrix: Any, name: str) -> csr_matrix:
     """Any matrix of counts as an integer CSR matrix with sorted, distinct columns. The input is not changed."""
+    if is_lazy(matrix):
+        matrix = matrix.compute()
     if issparse(matrix) and matrix.format != "csr":
         matrix = matrix.tocoo(copy=True)
         matrix.data = matrix.data.astype(np.result_type(matrix.dtype, np.int64))  # converting adds repeats
@@ -55,7 +61,7 @@ def count_layers(adata: AnnData, columns: np.ndarray | None = None) -> tuple[csr
         layer = adata.layers[name]
         if columns is not None and len(columns) < adata.n_vars:
             layer = layer[:, columns]
-        return as_counts(layer.compute() if is_lazy(layer) else layer, name)
+        return as_counts(layer, name)
 
     return load(slots.METHYLATED), load(slots.UNMETHYLATED)
 

@@ -12,9 +12,24 @@ from .._calls.base import Calls
 from .._calls.counting import Unit, count_regions
 from .._genome.intervals import Intervals
 from .._genome.spans import groups_within
+from . import slots
 
 BLOCK_SIZE = 2**25
 """Calls plus dense entries in one block of a lazy layer."""
+
+
+def lazy_name(layer: str) -> str:
+    """A new Dask name by which `lazy_recipe` knows the layer."""
+    return f"scmeth-{layer}-{uuid4().hex}"
+
+
+def lazy_recipe(array: Any) -> str | None:
+    """Which of our lazy layers an array is. None for any other, such as one that the user has computed with."""
+    steps = [name for name in getattr(getattr(array, "dask", None), "layers", ()) if not name.startswith("getitem-")]
+    if not steps or not all(name.startswith("scmeth-") for name in steps):
+        return None
+    made = {name.split("-")[1] for name in steps}
+    return next(name for name in (slots.RATE, slots.WEIGHT, slots.METHYLATED, slots.UNMETHYLATED) if name in made)
 
 
 def lazy_counts(calls: Calls, regions: Intervals, unit: Unit) -> tuple[Any, Any]:
@@ -22,7 +37,7 @@ def lazy_counts(calls: Calls, regions: Intervals, unit: Unit) -> tuple[Any, Any]
     import dask.array as da
 
     blocks = groups_within(calls.calls_per_cell + len(regions), BLOCK_SIZE) or [slice(0, 0)]
-    name = f"counts-{uuid4().hex}"
+    name = lazy_name("counts")
     graph: dict[Any, Any] = {f"{name}-regions": regions}
     for number, cells in enumerate(blocks):
         of_cells = calls.take(np.arange(cells.start, cells.stop))
@@ -30,8 +45,9 @@ def lazy_counts(calls: Calls, regions: Intervals, unit: Unit) -> tuple[Any, Any]
     chunks = tuple(cells.stop - cells.start for cells in blocks), (len(regions),)
 
     def layer(which: int) -> Any:
-        picks = {(f"{name}-{which}", number, 0): (getitem, (name, number), which) for number in range(len(blocks))}
-        return da.Array(graph | picks, f"{name}-{which}", chunks, meta=csr_matrix((0, 0), dtype=np.int64))
+        layer_name = lazy_name((slots.METHYLATED, slots.UNMETHYLATED)[which])
+        picks = {(layer_name, number, 0): (getitem, (name, number), which) for number in range(len(blocks))}
+        return da.Array(graph | picks, layer_name, chunks, meta=csr_matrix((0, 0), dtype=np.int64))
 
     return layer(0), layer(1)
 

@@ -35,7 +35,7 @@ def step_parameters(adata: AnnData, step: str) -> Mapping[str, Any]:
     return settings(adata).get(slots.STEPS, {}).get(step, {})
 
 
-def record_step(adata: AnnData, step: str, **parameters: Any) -> None:
+def record_step(adata: AnnData, step: str, /, **parameters: Any) -> None:
     """Store a step's parameters: numbers, text, lists of those, or None, which is left out."""
     given = {name: value for name, value in parameters.items() if value is not None}
     update_settings(adata, {slots.STEPS: {**settings(adata).get(slots.STEPS, {}), step: given}})

@@ -10,6 +10,7 @@ UNIT = "unit"
 STEPS = "steps"
 SITE_TABLE = "sites"
 STORES = "stores"
+RELATIVE_STORES = "stores_from_file"
 LAZY_LAYERS = "lazy_layers"
 
 # other keys of .uns

@@ -19,9 +19,7 @@ from .record import become, settings, update_settings
 _STEPS_ON_CELLS = ("read", "filter_cells", "simulate", "profile")
 
 
-def count_layers_for(
-    calls: Calls, regions: Intervals, unit: Unit, *, n_jobs: int | None = None
-) -> dict[str, Any]:
+def count_layers_for(calls: Calls, regions: Intervals, unit: Unit, *, n_jobs: int | None = None) -> dict[str, Any]:
     """The two count layers of regions: sparse matrices, or lazy ones where the calls are in a store."""
     if calls.on_disk:
         methylated, unmethylated = lazy_counts(calls, regions, unit)
@@ -36,7 +34,9 @@ def replace_variables(
     """Give the cells new variables, and drop what described the old. Returns `adata`, or with `copy` a new object."""
     dropped = [key for key, value in adata.uns.items() if key == slots.RANKING or _made_from_variables(value)]
     if adata.n_vars:
-        logger.info("Replacing %s variables: their layers, annotations, distances and linkages go.", f"{adata.n_vars:,}")
+        logger.info(
+            "Replacing %s variables: their layers, annotations, distances and linkages go.", f"{adata.n_vars:,}"
+        )
     shared = copy or adata.is_view
 
     def kept(mapping: Mapping[str, Any], *without: str) -> dict[str, Any]:
@@ -52,7 +52,8 @@ def replace_variables(
         uns=deepcopy(uns) if shared else uns,
     )
     steps = settings(result).get(slots.STEPS, {})
-    update_settings(result, {slots.UNIT: unit, slots.STEPS: {s: steps[s] for s in _STEPS_ON_CELLS if s in steps}})
+    steps = {step: steps[step] for step in _STEPS_ON_CELLS if step in steps}
+    update_settings(result, {slots.UNIT: unit, slots.STEPS: steps, slots.LAZY_LAYERS: None})
     if not carries_calls(result):
         set_calls(result, calls)
     if copy:

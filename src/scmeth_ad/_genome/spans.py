@@ -1,5 +1,7 @@
 """Runs of consecutive places in flat arrays, such as the rows of a sparse matrix."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from .._support.jit import kernel
@@ -43,4 +45,4 @@ def groups_within(sizes: np.ndarray, budget: float) -> list[slice]:
     """Cut items into consecutive groups whose sizes add up to about `budget`. No group is empty."""
     group = offsets(sizes)[:-1] // max(1, int(budget))
     cuts = [*np.flatnonzero(np.diff(group, prepend=-1)).tolist(), len(sizes)]
-    return [slice(start, stop) for start, stop in zip(cuts, cuts[1:], strict=False)]
+    return [slice(start, stop) for start, stop in pairwise(cuts)]

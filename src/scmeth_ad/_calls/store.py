@@ -1,0 +1,79 @@
+"""A store: a Zarr group with batches of cells, and the list of the cells that finished imports have added.
+
+A batch is written under `incoming/` and then renamed into `batches/`, so it is there whole or not at all. Its cells
+belong to the store only once their import has finished; until then they serve to resume it.
+"""
+
+import os
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+
+from .batch import Batch, open_batch
+
+FORMAT_VERSION = 1
+BATCHES = "batches"
+INCOMING = "incoming"
+_ATTRIBUTE = "scmeth_ad_calls"
+
+
+@dataclass
+class Manifest:
+    """What a store says of itself."""
+
+    options: dict[str, str]
+    cells: list[int] = field(default_factory=list)
+    importing: bool = True
+    format_version: int = FORMAT_VERSION
+
+    @classmethod
+    def read(cls, store: Path) -> "Manifest":
+        if not store.exists():
+            raise FileNotFoundError(
+                f"There is no store at {store}. If it has moved, point the AnnData at it with "
+                "scm.io.attach(adata, new_path)."
+            )
+        try:
+            found = zarr.open_group(store, mode="r", zarr_format=3, use_consolidated=False).attrs[_ATTRIBUTE]
+        except (FileNotFoundError, NotADirectoryError, KeyError, ValueError) as error:
+            raise ValueError(
+                f"{store} is not a store of calls, and is left as it is. "
+                "Name a store that scm.io.read(..., store=) made, or a new folder for one."
+            ) from error
+        if found["format_version"] > FORMAT_VERSION:
+            raise ValueError(
+                f"The store {store} has format version {found['format_version']}, and this scmeth_ad reads up to "
+                f"{FORMAT_VERSION}. Upgrade scmeth_ad."
+            )
+        return cls(**found)
+
+    def write(self, store: Path) -> None:
+        """Replace the manifest, in one step."""
+        attributes = {_ATTRIBUTE: asdict(self)}
+        if (store / "zarr.json").exists():
+            zarr.open_group(store, mode="r+", zarr_format=3).update_attributes(attributes)
+        else:
+            zarr.create_group(store, zarr_format=3, attributes=attributes)
+
+
+def store_path(path: str | os.PathLike[str]) -> Path:
+    """The absolute path, which still holds after a change of directory and on a cluster's workers."""
+    return Path(path).expanduser().resolve()
+
+
+def list_batches(store: Path) -> list[Batch]:
+    """Every whole batch, of finished imports or not."""
+    return [open_batch(str(metadata.parent)) for metadata in sorted(store.glob(f"{BATCHES}/*/zarr.json"))]
+
+
+def describe_cells(store: Path) -> dict[int, dict[str, Any]]:
+    """The name, id, stamp and metrics of each cell in a batch, by id."""
+    return {cell["id"]: cell for batch in list_batches(store) for cell in batch.cells}
+
+
+def metrics_of(cell: dict[str, Any]) -> dict[str, float]:
+    """A described cell's columns for `.obs`."""
+    return {name: np.nan if value is None else value for name, value in cell["metrics"].items()}
