@@ -95,9 +95,11 @@ def annotation(adata: AnnData, key: str, axis: str = "obs", *, skip: int = 0) ->
     return Annotation(key, to_rgba_array([*categories.values(), GAP])[codes], categories)
 
 
-def annotations(adata: AnnData, keys: str | Sequence[str] | None, axis: str = "obs") -> list[Annotation]:
+def annotations(
+    adata: AnnData, keys: str | Sequence[str] | None, axis: str = "obs", *, skip: int = 0
+) -> list[Annotation]:
     """One `annotation` for each column that a `color=` argument names, in different colours where possible."""
     found: list[Annotation] = []
     for key in [keys] if isinstance(keys, str) else [] if keys is None else keys:
-        found.append(annotation(adata, key, axis, skip=sum(len(bar.categories or ()) for bar in found)))
+        found.append(annotation(adata, key, axis, skip=skip + sum(len(bar.categories or ()) for bar in found)))
     return found

@@ -53,10 +53,10 @@ def new_figure(size: tuple[float, float] = PANEL_SIZE) -> Figure:
     return plt.figure(figsize=size, layout="constrained")
 
 
-def close_ranks(figure: Figure) -> None:
+def close_ranks(figure: Figure, *, h_pad: float = 0.015) -> None:
     """Let the axes of a new figure nearly touch, as the parts of one plot do."""
     rect = (0.006, 0.006, 0.988, 0.988)
-    figure.set_layout_engine("constrained", w_pad=0.015, h_pad=0.015, wspace=0, hspace=0, rect=rect)
+    figure.set_layout_engine("constrained", w_pad=0.015, h_pad=h_pad, wspace=0, hspace=0, rect=rect)
 
 
 def panel(ax: Axes | None, size: tuple[float, float] = PANEL_SIZE) -> Axes:

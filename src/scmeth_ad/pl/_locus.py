@@ -1,0 +1,260 @@
+"""Methylation along a stretch of genome."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from anndata import AnnData
+from matplotlib.axes import Axes
+from matplotlib.colors import Colormap, to_rgba_array
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, StrMethodFormatter
+
+from .._calls.base import Calls
+from .._data import slots
+from .._data.calls import get_calls
+from .._data.counts import count_unit
+from .._data.record import step_parameters
+from .._data.selection import groups_of
+from .._genome.intervals import Region
+from .._support.checks import whole_number
+from ..io._regions import Regions
+from ._colors import GAP, MUTED, Annotation, annotations, category_colors, has_low_rates, rate_limit, with_gaps
+from ._heatmap import BAR, MAX_ROWS, draw_bar, draw_keys, pooling_note, scale_keys
+from ._locus_data import Tracks, Windows, single_calls, window_tracks
+from ._locus_tracks import LANE, Features, draw_calls, draw_mean, draw_rates, draw_variance
+from ._locus_view import View
+from ._style import (
+    INK,
+    LINE,
+    PAGE_WIDTH,
+    beside,
+    close_ranks,
+    counted,
+    finish,
+    label,
+    name_ticks,
+    new_figure,
+    tidy,
+)
+
+CALLS_UP_TO = 10_000
+"""The widest view in which calls are drawn unasked."""
+MAX_CALLS = 500_000
+
+_CALLS_UNASKED = 100_000
+_MAX_CURVES = 4
+_CURVE = 0.8
+_AROUND = 2.2
+_BAR_STEP = BAR + 0.03
+_GENE_COLOR = "#26355d"
+_REGION_COLOR = "#5c5c5c"
+
+
+def locus(
+    adata: AnnData,
+    region: Region,
+    *,
+    groupby: str | None = None,
+    color: str | Sequence[str] | None = None,
+    regions: Regions | Mapping[str, Regions] | None = None,
+    genes: Regions | None = None,
+    flank: int = 0,
+    calls: bool | None = None,
+    size: int | None = None,
+    step: int | None = None,
+    cmap: str | Colormap | None = None,
+    vmax: float | None = None,
+    figsize: tuple[float, float] | None = None,
+    show: bool | None = None,
+) -> Figure | None:
+    """Draw each cell's methylation along a stretch of genome, with the mean and the variance between cells.
+
+    It reads only the calls in that stretch, and needs no variables. In sliding windows, it shows the rates of
+    :func:`~scmeth_ad.pp.rates`, grey where a cell has no calls, and the mean and the variance of
+    :func:`~scmeth_ad.pp.highly_variable_sites` with their 95% intervals. Where the calls themselves are drawn, and
+    outside CpG, the prior of those rates would swamp the data. There a cell's rate is `m / n` and its weight `n`, and
+    the interval of the mean comes from the variance.
+
+    Cells are ordered by group, and then by `obs["dendrogram_order"]` if that exists. Past 600 cells, neighbours are
+    averaged into one row.
+
+    Parameters
+    ----------
+    adata
+        Cells with calls.
+    region
+        `"chr1:1000-2000"` or `("chr1", 1000, 2000)`, 0-based and half-open; or the name of a variable, of a
+        chromosome, or of a gene in `genes`.
+    groupby
+        A column of `.obs`. Up to four groups get a curve of their mean each, and more get a row of colours each.
+    color
+        Further columns of `.obs` to show as bars.
+    regions
+        A BED file or a table, such as that of :func:`~scmeth_ad.tl.find_dmrs`, to draw as a track; or a mapping from
+        titles to several of those.
+    genes
+        A GTF, GFF3 or BED file or a table, to draw as gene models.
+    flank
+        Bases to add on each side. Dashed lines then mark the region.
+    calls
+        Draw each call as a dot, coloured by its methylated share, in place of the cells' rates. By default this is
+        done up to 10 kb and 100,000 calls. At most 500,000 are drawn.
+    size, step
+        The windows' width and spacing in bases. By default those of :func:`~scmeth_ad.pp.window_counts`, made smaller
+        or larger so that 10 to about 200 widths fill the view.
+    cmap
+        A matplotlib colour map.
+    vmax
+        The top of the scale of rates: by default 1, or less where nearly all are low.
+    figsize
+        Width and height in inches.
+    show
+        Show the figure. By default it is shown in a notebook or with an interactive backend.
+
+    Returns
+    -------
+    The figure; None if shown. Its axes have the labels `"cells"`, `"groups"`, `"mean"` and `"variance"`, and
+    `"track <title>"` for genes and regions.
+
+    Examples
+    --------
+    >>> adata = scm.datasets.simulate()
+    >>> figure = scm.pl.locus(adata, "chr1:100,000-200,000", groupby="cell_type", show=False)
+    """
+    source, colormap = get_calls(adata), with_gaps(cmap)
+    if not adata.n_obs:
+        raise ValueError("The AnnData has no cells to draw.")
+    view = View.of(adata, source, region, whole_number("flank", flank, minimum=0), genes)
+    recorded = step_parameters(adata, "window_counts")
+    usual = int(recorded.get("size", 3000)), int(recorded.get("step", 600))
+    windows = Windows.over(view.start, view.end, size, step, usual)
+    groups = {} if groupby is None else category_colors(adata, groupby)
+    codes = np.full(adata.n_obs, -1) if groupby is None else groups_of(adata, groupby).codes.astype(np.int64)
+    order = _cell_order(adata, codes)
+    places = np.argsort(order)
+    bars = [bar[order] for bar in _bars(adata, groupby, color, groups)]
+    inches = (figsize or [PAGE_WIDTH])[0] - _AROUND
+    features = {
+        title: Features.packed(table, view.start, view.end, inches) for title, table in view.features(genes, regions)
+    }
+    dots = _dots(source, view, calls)
+    tracks = window_tracks(
+        source,
+        view.origin,
+        windows,
+        row_of_cell=places * min(adata.n_obs, MAX_ROWS) // adata.n_obs,
+        group_of_cell=codes,
+        unit=count_unit(adata),
+        plain_shares=has_low_rates(adata) or dots is not None,
+    )
+    top = (rate_limit(tracks.rates) if has_low_rates(adata) else 1) if vmax is None else vmax
+
+    heights = {f"track {title}": LANE * track.n_lanes for title, track in features.items()}
+    heights["cells"] = float(np.clip(0.11 * adata.n_obs, 0.8, 3.4))
+    if len(groups) > _MAX_CURVES:
+        heights["groups"] = min(0.12 * len(groups), 2.5)
+    heights |= {"mean": _CURVE, "variance": _CURVE}
+    figure, axes, key_ax = _stack_axes(heights, len(bars), figsize)
+    stretch = (figure.get_figheight() - 0.7) / sum(heights.values())
+
+    for title, track in features.items():
+        ax = axes[f"track {title}"]
+        track.draw(ax, _GENE_COLOR if "exons" in track.table else _REGION_COLOR)
+        label(ax, y=title)
+        ax.yaxis.label.set(rotation=0, ha="right", va="center")
+    ax, cells_title = axes["cells"], counted(adata.n_obs, "cell")
+    if dots is None:
+        keys = scale_keys(draw_rates(ax, tracks.rates, windows, adata.n_obs, colormap, top), "Methylation")
+        cells_title += pooling_note(adata.n_obs, MAX_ROWS, "row")
+    else:
+        cells, positions, shares = dots
+        scale = draw_calls(ax, positions, places[cells], shares, adata.n_obs, heights["cells"] * stretch, colormap)
+        keys = scale_keys(scale, "Methylated share", gap=None)
+    name_ticks(ax, "y", adata.obs_names[order], inches=heights["cells"] * stretch)
+    label(ax, y=cells_title)
+    _draw_bars(ax, bars)
+    if "groups" in axes:
+        means = np.array([group.mean for group in tracks.groups])
+        image = draw_rates(axes["groups"], means, windows, len(groups), colormap, top)
+        name_ticks(axes["groups"], "y", list(groups), inches=heights["groups"] * stretch, thin=True)
+        keys += [] if dots is None else scale_keys(image, "Mean of group")
+    _draw_curves(axes, windows, tracks, {} if "groups" in axes else groups, top)
+    _draw_positions(list(axes.values()), view, windows)
+    draw_keys(key_ax, keys + bars, inches=figure.get_figheight() - 0.7)
+    return finish(figure, show)
+
+
+def _cell_order(adata: AnnData, codes: np.ndarray) -> np.ndarray:
+    within = np.asarray(adata.obs.get(slots.DENDROGRAM_ORDER, np.arange(adata.n_obs)), dtype=float)
+    return np.lexsort((within, codes, codes < 0))
+
+
+def _bars(
+    adata: AnnData, groupby: str | None, color: str | Sequence[str] | None, groups: dict[str, str]
+) -> list[Annotation]:
+    if groupby is None:
+        return annotations(adata, color)
+    # Groups are labels even where they are numbers.
+    colors = to_rgba_array([*groups.values(), GAP])[groups_of(adata, groupby).codes]
+    further = [bar for bar in annotations(adata, color, skip=len(groups)) if bar.name != groupby]
+    return [Annotation(groupby, colors, groups), *further]
+
+
+def _dots(source: Calls, view: View, wanted: bool | None) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+    if not (view.end - view.start <= CALLS_UP_TO if wanted is None else wanted):
+        return None
+    dots = single_calls(
+        source, view.origin + view.start, view.origin + view.end, MAX_CALLS if wanted else _CALLS_UNASKED
+    )
+    if wanted and dots is None:
+        raise ValueError(f"{view.title} has over {MAX_CALLS:,} calls. Choose a shorter region, or pass calls=False.")
+    return dots
+
+
+def _stack_axes(
+    heights: dict[str, float], n_bars: int, size: tuple[float, float] | None
+) -> tuple[Figure, dict[str, Axes], Axes]:
+    figure = new_figure(size or (PAGE_WIDTH, sum(heights.values()) + 0.7))
+    close_ranks(figure, h_pad=0.03)
+    widths = [max(1, figure.get_figwidth() - _AROUND), 0.02 + _BAR_STEP * n_bars, 0.02]
+    grid = figure.add_gridspec(len(heights), 3, height_ratios=list(heights.values()), width_ratios=widths)
+    axes: dict[str, Axes] = {}
+    for row, name in enumerate(heights):
+        ax = figure.add_subplot(grid[row, 0], label=name, sharex=next(iter(axes.values()), None))
+        axes[name] = tidy(ax, frame=("left", "bottom") if name in ("mean", "variance") else ())
+    return figure, axes, figure.add_subplot(grid[:, 2], label="keys")
+
+
+def _draw_bars(ax: Axes, bars: list[Annotation]) -> None:
+    for place, bar in enumerate(bars):
+        bar_ax = beside(ax, "right", 0.04 + _BAR_STEP * place, BAR)
+        draw_bar(bar_ax, bar, "y")
+        # The grid keeps a column free for the bars, and their names must not push the tracks apart.
+        bar_ax.set(label=f"bar {bar.name}", in_layout=False)
+
+
+def _draw_curves(axes: dict[str, Axes], windows: Windows, tracks: Tracks, groups: dict[str, str], top: float) -> None:
+    curves = list(zip(tracks.groups, groups.values(), strict=True)) if groups else [(tracks.overall, INK)]
+    for found, color in curves:
+        draw_mean(axes["mean"], windows, found, color)
+    highest = np.nanmax([top, *(np.nanmax(found.mean, initial=0) for found, _ in curves)])
+    axes["mean"].set_ylim(0, 1.02 * highest)
+    axes["mean"].yaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
+    label(axes["mean"], y="Mean")
+    draw_variance(axes["variance"], windows, tracks.overall)
+    label(axes["variance"], y="Variance")
+
+
+def _draw_positions(axes: list[Axes], view: View, windows: Windows) -> None:
+    for ax in axes:
+        is_curve = ax.get_label() in ("mean", "variance")
+        ax.tick_params(axis="x", bottom=is_curve, labelbottom=ax is axes[-1])
+        if view.core != (view.start, view.end) and not ax.get_label().startswith("track"):
+            style = {"color": INK if ax.images else MUTED, "linewidth": LINE, "linestyle": "--"}
+            ax.vlines(view.core, 0, 1, transform=ax.get_xaxis_transform(), **style)  # type: ignore[arg-type]
+    axes[-1].set_xlim(view.start, view.end)
+    axes[-1].xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10], integer=True, min_n_ticks=1))
+    axes[-1].xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    label(axes[0], title=view.title)
+    chrom = view.chrom if view.chrom.lower().startswith("chr") else f"chromosome {view.chrom}"
+    label(axes[-1], x=f"Position on {chrom} (bp). Windows of {windows.size:,} bp; bands are 95% intervals.")

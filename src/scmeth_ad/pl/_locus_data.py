@@ -1,0 +1,130 @@
+"""What a locus plot draws, from one pass over the calls of its range."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._calls.base import Calls
+from .._calls.counting import Unit, count_tiles
+from .._calls.stripes import Stripe
+from .._genome.chromosomes import split_keys
+from .._genome.intervals import Intervals
+from .._genome.tile import Tile, stack
+from .._stats.rates import Variability, rate, variability, weight
+from .._support.checks import whole_number
+
+MAX_WINDOWS = 5000
+
+_STEPS_PER_WINDOW = 5
+_SMALLEST_WINDOW = 100
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Sliding windows `[k * step, k * step + size)`, k >= 0, at the positions `starts` of one chromosome."""
+
+    starts: np.ndarray
+    size: int
+    step: int
+
+    @classmethod
+    def over(cls, start: int, end: int, size: int | None, step: int | None, usual: tuple[int, int]) -> "Windows":
+        """Those whose middles span `[start, end)`. By default the `usual` size and step, if they suit that width."""
+        if size is None:
+            fitting = np.clip(usual[0], _round_down((end - start) / 100), _round_down((end - start) / 10))
+            size = max(int(fitting), _SMALLEST_WINDOW)
+        size = whole_number("size", size, maximum=2**32)
+        if step is None:
+            step = usual[1] if size == usual[0] else size // _STEPS_PER_WINDOW
+            step = max(step, -(-(end - start) // (MAX_WINDOWS - 3)))
+        step = whole_number("step", step, maximum=2**32)
+        first = max(0, (start - size // 2) // step)
+        last = max(first, -(-(end - size // 2) // step))
+        if last - first >= MAX_WINDOWS:
+            raise ValueError(
+                f"step={step:,} cuts the region into {last - first + 1:,} windows, and a figure shows at most "
+                f"{MAX_WINDOWS:,}. Raise step, or choose a shorter region."
+            )
+        return cls(np.arange(first, last + 1) * step, size, step)
+
+    @property
+    def middles(self) -> np.ndarray:
+        return self.starts + self.size / 2
+
+    @property
+    def extent(self) -> tuple[float, float]:
+        """The ends of a picture with one column around the middle of each window."""
+        return self.middles[0] - self.step / 2, self.middles[-1] + self.step / 2
+
+
+def _round_down(length: float) -> int:
+    power = 10 ** int(np.log10(max(length, 1)))
+    return power * max((factor for factor in (2, 5) if factor * power <= length), default=1)
+
+
+@dataclass(frozen=True)
+class Tracks:
+    """By window: the mean rate in each row of the picture, and the statistics of all cells and of each group."""
+
+    rates: np.ndarray
+    overall: Variability
+    groups: list[Variability]
+
+
+def window_tracks(
+    calls: Calls,
+    origin: int,
+    windows: Windows,
+    *,
+    row_of_cell: np.ndarray,
+    group_of_cell: np.ndarray,
+    unit: Unit,
+    plain_shares: bool,
+) -> Tracks:
+    """Add up the cells a few at a time. `origin` is the key of the chromosome's position 0; group -1 is no group.
+
+    With `plain_shares`, a cell's rate is `m / n` and its weight `n`.
+    """
+    regions = Intervals(origin + windows.starts, origin + windows.starts + windows.size)
+    n_windows = len(regions)
+    picture = np.zeros((2, row_of_cell.max() + 1, n_windows))
+    sums = np.zeros((5, group_of_cell.max() + 2, n_windows))
+    for tile in count_tiles(Stripe(calls, int(regions.starts[0]), int(regions.ends[-1])), regions, unit):
+        counts, cells = (tile.methylated, tile.unmethylated), tile.entry_rows
+        rates, weights = (tile.share, tile.total.astype(float)) if plain_shares else (rate(*counts), weight(*counts))
+        _add(picture, row_of_cell[cells] * n_windows + tile.keys, [1.0, rates])
+        terms = [1.0, weights, weights**2, weights * rates, weights * rates**2]
+        _add(sums, (group_of_cell[cells] + 1) * n_windows + tile.keys, terms)
+    return Tracks(
+        picture[1] / np.where(picture[0] > 0, picture[0], np.nan),
+        _statistics(sums.sum(axis=1), plain_shares),
+        [_statistics(sums[:, group], plain_shares) for group in range(1, sums.shape[1])],
+    )
+
+
+def _add(totals: np.ndarray, places: np.ndarray, terms: list[np.ndarray | float]) -> None:
+    for total, term in zip(totals, terms, strict=True):
+        np.add.at(total.reshape(-1), places, term)
+
+
+def _statistics(sums: np.ndarray, plain_shares: bool) -> Variability:
+    n_cells, total, squared_weights, weighted, weighted_squares = sums
+    mean = weighted / np.where(n_cells > 0, total, np.nan)
+    squares = np.maximum(weighted_squares - weighted * mean, 0)
+    found = variability(np.column_stack([n_cells, total, total**2 - squared_weights, mean, squares]))
+    if not plain_shares:
+        return found
+    # Read counts are no inverse variances, so the error comes from the scatter of the cells.
+    return replace(found, mean_se=np.sqrt(found.variance * squared_weights) / total)
+
+
+def single_calls(calls: Calls, start: int, stop: int, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+    """The cell, position and methylated share of each call in a range of keys; None if there are more than `most`."""
+    parts: list[Tile] = []
+    for tile in calls.tiles(start, stop):
+        most -= len(tile.keys)
+        if most < 0:
+            return None
+        parts.append(tile)
+    whole = stack(parts)
+    return whole.entry_rows, split_keys(whole.keys)[1], whole.share
