@@ -1,0 +1,150 @@
+"""Differentially methylated regions in two passes: score windows, then draw and describe regions round the best."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from .._genome.intervals import Intervals, sliding_windows
+from .._genome.overlaps import find_overlaps
+from .._genome.spans import offsets, span_indices
+from .._genome.tile import Tile
+from .._stats.design import shared_batches
+from .._stats.multiple_testing import benjamini_hochberg
+from .._stats.segments import carve_regions, clusters
+from .base import Calls
+from .group_sums import MARGIN, FilteredStripe, Residuals
+from .stripes import Stripe, map_regions, map_stripes
+
+MAX_PVALUE = 0.005
+"""A window with a larger p-value starts no region."""
+_MIN_SCORE = 2.0  # below the score of any such window, whose p-value is known only after the scan
+
+# Scored windows and regions are rows of this type.
+_FOUND = np.dtype([("start", np.int64), ("end", np.int64), ("score", float), ("pvalue", float)])
+_N_DETAILS = 6
+
+
+@dataclass(frozen=True)
+class Dmrs:
+    """One contrast's regions, in genomic order. `details` holds both means, then the columns of `Design.counts`."""
+
+    regions: Intervals
+    scores: np.ndarray
+    pvalues: np.ndarray
+    qvalues: np.ndarray
+    details: np.ndarray
+    n_windows: int
+
+
+def scan(calls: Calls, residuals: Residuals, sizes: Sequence[int], *, n_jobs: int | None) -> list[Dmrs]:
+    """The regions of each of the design's contrasts."""
+    contrasts = residuals.design.contrasts
+    high: list[list[np.ndarray]] = [[np.empty(0, _FOUND)] for _ in contrasts]
+    n_windows, null_counts = np.zeros(len(contrasts), dtype=np.int64), [0] * len(contrasts)
+    for blocks in map_stripes(partial(_scan_stripe, residuals, sizes), calls, n_jobs=n_jobs, progress="Scanning"):
+        for number, windows, n_tested, null in blocks:
+            high[number].append(windows)
+            n_windows[number] += n_tested
+            null_counts[number] += null
+    candidates = []
+    for contrast, parts, null in zip(contrasts, high, null_counts, strict=True):
+        windows = np.concatenate(parts)
+        if len(windows):
+            windows["pvalue"] = contrast.pvalues(windows["score"], null)
+        candidates.append(windows[windows["pvalue"] <= MAX_PVALUE])
+
+    zones = clusters(_intervals(np.sort(np.concatenate(candidates), order="start")))[0]
+    task = partial(_draw_regions, residuals, candidates)
+    drawn = [part for _, part in map_regions(task, calls, zones, margin=MARGIN, n_jobs=n_jobs, progress="Regions")]
+    results = []
+    for number, n_tests in enumerate(n_windows.tolist()):
+        found = np.concatenate([np.empty(0, _FOUND), *(part[number][0] for part in drawn)])
+        details = np.concatenate([np.empty((0, _N_DETAILS)), *(part[number][1] for part in drawn)])
+        # Every window could have started a false region, but each region counts as one discovery.
+        qvalues = benjamini_hochberg(found["pvalue"], n_tests)
+        results.append(Dmrs(_intervals(found), found["score"], found["pvalue"], qvalues, details, n_tests))
+    return results
+
+
+def _intervals(found: np.ndarray) -> Intervals:
+    return Intervals(found["start"].copy(), found["end"].copy())
+
+
+def _scan_stripe(
+    residuals: Residuals, sizes: Sequence[int], owner: Stripe
+) -> list[tuple[int, np.ndarray, int, np.ndarray]]:
+    """For each block and contrast: its number, the windows with high scores, how many were tested, and null counts."""
+    stripe = Stripe(owner.calls, owner.start, owner.stop + max(sizes), MARGIN)
+    grids = [sliding_windows(stripe.sites.keys, size, size // 2) for size in sizes]
+    starts, ends = np.concatenate([grid.starts for grid in grids]), np.concatenate([grid.ends for grid in grids])
+    order = np.argsort(starts, kind="stable")
+    windows = Intervals(starts, ends)[order[slice(*np.searchsorted(starts[order], [owner.start, owner.stop]))]]
+    results = []
+    for block, sums in residuals.sums(stripe, windows):
+        for number, scored in enumerate(residuals.design.scores(sums)):
+            scores = scored.scores[0].round(8)  # ties must not depend on the order of the cells
+            kept = np.flatnonzero(np.abs(scores) >= _MIN_SCORE)
+            high = np.zeros(len(kept), _FOUND)
+            high["start"], high["end"] = windows.starts[block][kept], windows.ends[block][kept]
+            high["score"] = scores[kept]
+            null = residuals.design.contrasts[number].null_counts(scored.scores.round(8))
+            results.append((number, high, int((~np.isnan(scores)).sum()), null))
+    return results
+
+
+def _within(regions: Intervals, tile: Tile) -> Tile:
+    """The calls in sorted, disjoint regions."""
+    overlaps = find_overlaps(tile, regions)
+    entries = span_indices(overlaps.first, overlaps.stop)
+    indptr = offsets(overlaps.n_sites)[overlaps.indptr]
+    return Tile(tile.rows, indptr, tile.keys[entries], tile.methylated[entries], tile.unmethylated[entries])
+
+
+def _draw_regions(
+    residuals: Residuals, candidates: list[np.ndarray], whole: Stripe, zones: Intervals
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Each contrast's regions in these zones, and their details."""
+    padded = clusters(Intervals(np.maximum(zones.starts - MARGIN, 0), zones.ends + MARGIN))[0]
+    stripe, design = FilteredStripe(whole, partial(_within, padded)), residuals.design
+    evidence, information = _site_evidence(residuals, stripe)
+    found = []
+    for number, windows in enumerate(candidates):
+        windows = windows[slice(*np.searchsorted(windows["start"], [whole.start, whole.stop]))]
+        regions, seeds = carve_regions(
+            _intervals(windows), windows["score"], stripe.sites.keys, evidence[number], information[number]
+        )
+        found.append(windows[seeds])
+        found[-1]["start"], found[-1]["end"] = regions.starts, regions.ends
+
+    everything = np.concatenate(found)
+    owners = np.repeat(np.arange(len(found)), [len(part) for part in found])
+    order = np.argsort(everything["start"], kind="stable")
+    details = np.empty((len(order), _N_DETAILS))
+    for block, sums in residuals.sums(stripe, _intervals(everything[order])):
+        for number, (scored, counts) in enumerate(zip(design.scores(sums), design.counts(sums), strict=True)):
+            own = owners[order[block]] == number
+            details[order[block][own]] = np.column_stack([scored.mean_group, scored.mean_reference, counts])[own]
+    return [(part, details[owners == number]) for number, part in enumerate(found)]
+
+
+def _site_evidence(residuals: Residuals, stripe: Stripe) -> tuple[np.ndarray, np.ndarray]:
+    """Contrasts x sites: the sums of a u r and of a^2 u, where a is a cell's side less its batch's mean side."""
+    design, describe = residuals.design, residuals.of_calls(stripe)
+    labels, kinds = np.unique(np.column_stack([design.groups, design.batches]), axis=0, return_inverse=True)
+    kind_of_cell, n_sites = kinds.ravel()[design.classes], len(stripe.sites.keys)
+    sums = np.zeros((2, len(labels) * n_sites))
+    for tile in stripe.tiles():
+        sites, values = describe(tile)
+        places = kind_of_cell[tile.entry_rows] * n_sites + sites
+        np.add.at(sums[0], places, values[:, 1])
+        np.add.at(sums[1], places, values[:, 0])
+    depths, batches = np.bincount(kind_of_cell, stripe.calls.calls_per_cell), labels[:, 1]
+    leverage = np.zeros((len(design.contrasts), len(labels)))
+    for row, contrast in zip(leverage, design.contrasts, strict=True):
+        in_group = labels[:, 0] == contrast.group
+        share = np.bincount(batches, depths * in_group) / np.maximum(np.bincount(batches, depths), 1)
+        row[:] = (in_group - share[batches]) * shared_batches(in_group, batches)
+    residual, information = sums.reshape(2, len(labels), n_sites)
+    return np.einsum("ck,ks->cs", leverage, residual), np.einsum("ck,ks->cs", leverage**2, information)
