@@ -48,6 +48,12 @@ def rate_limit(rates: np.ndarray) -> float:
     return next((limit for limit in (0.01, 0.02, 0.05, 0.1, 0.2, 0.3) if 0 < high <= limit), 1.0)
 
 
+def check_vmax(vmax: float | None) -> None:
+    """Raise unless this can be the top of a scale of rates."""
+    if vmax is not None and not 0 < vmax <= 1:
+        raise ValueError(f"vmax must be a rate above 0 and at most 1, not {vmax!r}.")
+
+
 def palette(n_colors: int) -> list[str]:
     """Colours for so many categories. Past 20 they come from a continuous map, with neighbours far apart."""
     if n_colors <= len(_CATEGORIES):

@@ -15,13 +15,14 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from matplotlib.transforms import ScaledTranslation
 from scipy.cluster.hierarchy import leaves_list
 
-from ._colors import GAP, Annotation, with_gaps
+from ._colors import GAP, MUTED, Annotation, with_gaps
 from ._style import (
     INK,
     LINE,
     MAX_LEGEND_ENTRIES,
     MIN_NAME_INCHES,
     PAGE_WIDTH,
+    RASTER_ABOVE,
     SMALL_FONT,
     beside,
     close_ranks,
@@ -42,6 +43,7 @@ MAX_ROWS, MAX_COLUMNS = 600, 2000
 """More rows or columns than a page resolves are averaged with their neighbours."""
 
 _TREE = 0.65
+_BOLD_LINKS = 150
 _KEYS = 1.05
 _KEY_LINE = 1.4 * SMALL_FONT / 72
 
@@ -103,8 +105,12 @@ def draw_tree(ax: Axes, linkage: np.ndarray, root: Literal["top", "left"]) -> No
     across = places[children[:, [0, 0, 1, 1]]]
     up = np.column_stack([heights[children[:, 0]], linkage[:, 2], linkage[:, 2], heights[children[:, 1]]])
     links = np.stack([across, up] if root == "top" else [up, across], axis=-1)
-    width = float(np.clip(8 / np.sqrt(n_leaves), 0.2, 1.25 * LINE))
-    ax.add_collection(LineCollection(list(links), colors=INK, linewidths=width), autolim=False)
+    # The many low links of a large tree are faint, or they would merge into a black block.
+    faint = np.arange(len(links)) < len(links) - _BOLD_LINKS
+    widths = np.where(faint, 0.25, np.clip(6 / np.sqrt(n_leaves), 0.4, 1.25 * LINE))
+    colors = [MUTED if is_faint else INK for is_faint in faint]
+    lines = LineCollection(list(links), colors=colors, linewidths=widths, rasterized=n_leaves > RASTER_ABOVE)
+    ax.add_collection(lines, autolim=False)
     top = 1.02 * heights.max() or 1
     if root == "top":
         ax.set(xlim=(-0.5, n_leaves - 0.5), ylim=(0, top))

@@ -18,7 +18,7 @@ from .._data.selection import groups_of
 from .._genome.intervals import Region
 from .._support.checks import whole_number
 from ..io._regions import Regions
-from ._colors import GAP, MUTED, Annotation, annotations, category_colors, has_low_rates, rate_limit, with_gaps
+from ._colors import GAP, Annotation, annotations, category_colors, check_vmax, has_low_rates, rate_limit, with_gaps
 from ._heatmap import BAR, MAX_ROWS, draw_bar, draw_keys, pooling_note, scale_keys
 from ._locus_data import Tracks, Windows, single_calls, window_tracks
 from ._locus_tracks import LANE, Features, draw_calls, draw_mean, draw_rates, draw_variance
@@ -122,6 +122,7 @@ def locus(
     >>> figure = scm.pl.locus(adata, "chr1:100,000-200,000", groupby="cell_type", show=False)
     """
     source, colormap = get_calls(adata), with_gaps(cmap)
+    check_vmax(vmax)
     if not adata.n_obs:
         raise ValueError("The AnnData has no cells to draw.")
     view = View.of(adata, source, region, whole_number("flank", flank, minimum=0), genes)
@@ -177,7 +178,8 @@ def locus(
         means = np.array([group.mean for group in tracks.groups])
         image = draw_rates(axes["groups"], means, windows, len(groups), colormap, top)
         name_ticks(axes["groups"], "y", list(groups), inches=heights["groups"] * stretch, thin=True)
-        keys += [] if dots is None else scale_keys(image, "Mean of group")
+        if dots is not None:
+            keys += scale_keys(image, "Mean of group")[top == 1 :]  # the dots' scale may serve
     _draw_curves(axes, windows, tracks, {} if "groups" in axes else groups, top)
     _draw_positions(list(axes.values()), view, windows)
     draw_keys(key_ax, keys + bars, inches=figure.get_figheight() - 0.7)
@@ -250,7 +252,7 @@ def _draw_positions(axes: list[Axes], view: View, windows: Windows) -> None:
         is_curve = ax.get_label() in ("mean", "variance")
         ax.tick_params(axis="x", bottom=is_curve, labelbottom=ax is axes[-1])
         if view.core != (view.start, view.end) and not ax.get_label().startswith("track"):
-            style = {"color": INK if ax.images else MUTED, "linewidth": LINE, "linestyle": "--"}
+            style = {"color": INK, "linewidth": LINE, "linestyle": "--"}
             ax.vlines(view.core, 0, 1, transform=ax.get_xaxis_transform(), **style)  # type: ignore[arg-type]
     axes[-1].set_xlim(view.start, view.end)
     axes[-1].xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10], integer=True, min_n_ticks=1))

@@ -15,7 +15,7 @@ from .._data.selection import MaskVar, variable_or_all
 from .._stats.rates import rate, variability, weighted_moments
 from .._support.checks import whole_number
 from .._support.memory import require_memory
-from ._colors import has_low_rates, rate_limit, with_gaps
+from ._colors import check_vmax, has_low_rates, rate_limit, with_gaps
 from ._heatmap import Side, heatmap
 from ._style import counted, finish
 from ._trees import MAX_CELLS, Excerpt, bars_for, cells_title, has_tree, sample_cells
@@ -84,6 +84,7 @@ def variable_regions(
     >>> figure = scm.pl.variable_regions(adata, n_top=100, color="cell_type", show=False)
     """
     require_counts(adata)
+    check_vmax(vmax)
     colormap = with_gaps(cmap)
     basis = variable_or_all(adata, mask_var)
     was_chosen = mask_var is not None or slots.HIGHLY_VARIABLE in adata.var
