@@ -179,3 +179,10 @@ def test_mistakes_leave_no_figure(adata, region, options, message):
     with pytest.raises(ValueError, match=message):
         scm.pl.locus(adata, region, **options)
     assert not plt.get_fignums()
+
+
+def test_two_calls_that_agree_leave_the_mean_uncertain():
+    site = pd.DataFrame({"chrom": ["chr1"], "start": [500], "end": [501]})
+    ax = axes_of(scm.pl.locus(scm.io.from_counts([[1], [1]], [[0], [0]], var=site), "chr1:0-1000"))["mean"]
+    assert np.nanmin(ax.lines[0].get_ydata()) == 1
+    assert band(ax, [510])[0] == pytest.approx(1 - 1.96 * np.sqrt(0.75 * 0.25 / 2), abs=1e-4)

@@ -12,7 +12,6 @@ from matplotlib.colors import Colormap
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.ticker import FuncFormatter, MaxNLocator
-from matplotlib.transforms import ScaledTranslation
 from scipy.cluster.hierarchy import leaves_list
 
 from ._colors import GAP, MUTED, Annotation, with_gaps
@@ -28,6 +27,7 @@ from ._style import (
     close_ranks,
     colorbar,
     compact,
+    inches_from,
     label,
     legend,
     name_ticks,
@@ -124,7 +124,7 @@ def draw_keys(ax: Axes, annotations: Sequence[Annotation], *, inches: float) -> 
     Keys that do not fit below go into a further column. For a key alone, give `Annotation(name, np.empty(0), ...)`.
     """
     ax.set_axis_off()
-    corner = ax.figure.dpi_scale_trans + ScaledTranslation(0, 1, ax.transAxes)
+    corner = inches_from(ax, 0, 1)
     for key, (left, top, _) in zip(annotations, _places_of_keys(annotations, inches), strict=True):
         if key.scale is not None:
             cax = ax.inset_axes((left + 0.08, -top - _KEY_LINE - 0.08, 0.8, 0.08), transform=corner)
@@ -209,7 +209,7 @@ def heatmap(
         width, height, size = _measure(rows, columns, keys, size, square)
         ax, left, above, key_ax = _grid(new_figure(size), rows, columns, width, height)
     else:
-        width, height = ax.bbox.size / ax.figure.dpi
+        width, height = ax.bbox.width / ax.figure.dpi, ax.bbox.height / ax.figure.dpi
         left, above = _attach(ax, "left", rows.margins), _attach(ax, "top", columns.margins)
         key_ax = beside(ax, "right", rows.name_room(height), 0.05)
     image = draw_matrix(ax, values[np.ix_(rows.order, columns.order)], **scale)

@@ -1,6 +1,6 @@
 """Mean against variance."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from anndata import AnnData
@@ -70,8 +70,8 @@ def highly_variable_sites(
 
     ax = panel(ax, figsize)
     if len(others) > MAX_POINTS:
-        counts = np.histogram2d(*others.T, bins=(200, 150), range=[(0, right), (0, top)])[0]
-        shading = {"cmap": _DENSITY, "norm": LogNorm(1, max(2, counts.max())), "interpolation": "none"}
+        counts = np.histogram2d(others[:, 0], others[:, 1], bins=(200, 150), range=[(0, right), (0, top)])[0]
+        shading: dict[str, Any] = {"cmap": _DENSITY, "norm": LogNorm(1, max(2, counts.max())), "interpolation": "none"}
         ax.imshow(counts.T, origin="lower", extent=(0, right, 0, top), aspect="auto", **shading)
     else:
         ax.scatter(*others.T, color=MUTED, **point_style(len(others) + len(marked)))

@@ -19,9 +19,9 @@ from .._genome.intervals import Region
 from .._support.checks import whole_number
 from ..io._regions import Regions
 from ._colors import GAP, Annotation, annotations, category_colors, check_vmax, has_low_rates, rate_limit, with_gaps
-from ._heatmap import BAR, MAX_ROWS, draw_bar, draw_keys, pooling_note, scale_keys
+from ._heatmap import BAR, MAX_ROWS, Side, draw_bar, draw_keys, pooling_note, scale_keys
 from ._locus_data import Tracks, Windows, single_calls, window_tracks
-from ._locus_tracks import LANE, Features, draw_calls, draw_mean, draw_rates, draw_variance
+from ._locus_tracks import LANE, NAVY, Features, draw_calls, draw_mean, draw_rates, draw_variance
 from ._locus_view import View
 from ._style import (
     INK,
@@ -46,7 +46,6 @@ _MAX_CURVES = 4
 _CURVE = 0.8
 _AROUND = 2.2
 _BAR_STEP = BAR + 0.03
-_GENE_COLOR = "#26355d"
 _REGION_COLOR = "#5c5c5c"
 
 
@@ -73,7 +72,7 @@ def locus(
     :func:`~scmeth_ad.pp.rates`, grey where a cell has no calls, and the mean and the variance of
     :func:`~scmeth_ad.pp.highly_variable_sites` with their 95% intervals. Where the calls themselves are drawn, and
     outside CpG, the prior of those rates would swamp the data. There a cell's rate is `m / n` and its weight `n`, and
-    the interval of the mean comes from the variance.
+    the interval of the mean comes from the variance, or from the pooled reads if that is wider.
 
     Cells are ordered by group, and then by `obs["dendrogram_order"]` if that exists. Past 600 cells, neighbours are
     averaged into one row.
@@ -101,7 +100,7 @@ def locus(
         done up to 10 kb and 100,000 calls. At most 500,000 are drawn.
     size, step
         The windows' width and spacing in bases. By default those of :func:`~scmeth_ad.pp.window_counts`, made smaller
-        or larger so that 10 to about 200 widths fill the view.
+        or larger so that 10 to 200 widths fill the view.
     cmap
         A matplotlib colour map.
     vmax
@@ -134,7 +133,9 @@ def locus(
     order = _cell_order(adata, codes)
     places = np.argsort(order)
     bars = [bar[order] for bar in _bars(adata, groupby, color, groups)]
-    inches = (figsize or [PAGE_WIDTH])[0] - _AROUND
+    cells_height = float(np.clip(0.11 * adata.n_obs, 0.8, 3.4))
+    name_room = Side("", adata.obs_names).name_room(cells_height)
+    inches = max(1, (figsize or [PAGE_WIDTH])[0] - _AROUND - name_room + 0.5)
     features = {
         title: Features.packed(table, view.start, view.end, inches) for title, table in view.features(genes, regions)
     }
@@ -151,7 +152,7 @@ def locus(
     top = (rate_limit(tracks.rates) if has_low_rates(adata) else 1) if vmax is None else vmax
 
     heights = {f"track {title}": LANE * track.n_lanes for title, track in features.items()}
-    heights["cells"] = float(np.clip(0.11 * adata.n_obs, 0.8, 3.4))
+    heights["cells"] = cells_height
     if len(groups) > _MAX_CURVES:
         heights["groups"] = min(0.12 * len(groups), 2.5)
     heights |= {"mean": _CURVE, "variance": _CURVE}
@@ -160,7 +161,7 @@ def locus(
 
     for title, track in features.items():
         ax = axes[f"track {title}"]
-        track.draw(ax, _GENE_COLOR if "exons" in track.table else _REGION_COLOR)
+        track.draw(ax, NAVY if "exons" in track.table else _REGION_COLOR)
         label(ax, y=title)
         ax.yaxis.label.set(rotation=0, ha="right", va="center")
     ax, cells_title = axes["cells"], counted(adata.n_obs, "cell")
@@ -168,7 +169,9 @@ def locus(
         keys = scale_keys(draw_rates(ax, tracks.rates, windows, adata.n_obs, colormap, top), "Methylation")
         cells_title += pooling_note(adata.n_obs, MAX_ROWS, "row")
     else:
-        cells, positions, shares = dots
+        # Where methylated calls are rare, they go on top so that their neighbours do not hide them.
+        layers = np.argsort(dots[2], kind="stable") if has_low_rates(adata) else slice(None)
+        cells, positions, shares = (values[layers] for values in dots)
         scale = draw_calls(ax, positions, places[cells], shares, adata.n_obs, heights["cells"] * stretch, colormap)
         keys = scale_keys(scale, "Methylated share", gap=None)
     name_ticks(ax, "y", adata.obs_names[order], inches=heights["cells"] * stretch)
@@ -236,7 +239,7 @@ def _draw_bars(ax: Axes, bars: list[Annotation]) -> None:
 
 
 def _draw_curves(axes: dict[str, Axes], windows: Windows, tracks: Tracks, groups: dict[str, str], top: float) -> None:
-    curves = list(zip(tracks.groups, groups.values(), strict=True)) if groups else [(tracks.overall, INK)]
+    curves = list(zip(tracks.groups, groups.values(), strict=True)) if groups else [(tracks.overall, NAVY)]
     for found, color in curves:
         draw_mean(axes["mean"], windows, found, color)
     highest = np.nanmax([top, *(np.nanmax(found.mean, initial=0) for found, _ in curves)])
@@ -251,7 +254,7 @@ def _draw_positions(axes: list[Axes], view: View, windows: Windows) -> None:
     for ax in axes:
         is_curve = ax.get_label() in ("mean", "variance")
         ax.tick_params(axis="x", bottom=is_curve, labelbottom=ax is axes[-1])
-        if view.core != (view.start, view.end) and not ax.get_label().startswith("track"):
+        if view.core != (view.start, view.end) and not str(ax.get_label()).startswith("track"):
             style = {"color": INK, "linewidth": LINE, "linestyle": "--"}
             ax.vlines(view.core, 0, 1, transform=ax.get_xaxis_transform(), **style)  # type: ignore[arg-type]
     axes[-1].set_xlim(view.start, view.end)

@@ -31,8 +31,9 @@ class Windows:
     def over(cls, start: int, end: int, size: int | None, step: int | None, usual: tuple[int, int]) -> "Windows":
         """Those whose middles span `[start, end)`. By default the `usual` size and step, if they suit that width."""
         if size is None:
-            fitting = np.clip(usual[0], _round_down((end - start) / 100), _round_down((end - start) / 10))
-            size = max(int(fitting), _SMALLEST_WINDOW)
+            size, across = usual[0], (end - start) / usual[0]
+            if not 10 <= across <= 200:
+                size = max(_round_down((end - start) / (10 if across < 10 else 80)), _SMALLEST_WINDOW)
         size = whole_number("size", size, maximum=2**32)
         if step is None:
             step = usual[1] if size == usual[0] else size // _STEPS_PER_WINDOW
@@ -114,8 +115,10 @@ def _statistics(sums: np.ndarray, plain_shares: bool) -> Variability:
     found = variability(np.column_stack([n_cells, total, total**2 - squared_weights, mean, squares]))
     if not plain_shares:
         return found
-    # Read counts are no inverse variances, so the error comes from the scatter of the cells.
-    return replace(found, mean_se=np.sqrt(found.variance * squared_weights) / total)
+    # Read counts are no inverse variances, so the error comes from the scatter of the cells. A few cells may agree
+    # by chance, so it is at least that of the pooled reads.
+    pooled_error = np.where(n_cells > 0, weight(weighted, total - weighted), np.nan) ** -0.5
+    return replace(found, mean_se=np.fmax(np.sqrt(found.variance * squared_weights) / total, pooled_error))
 
 
 def single_calls(calls: Calls, start: int, stop: int, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:

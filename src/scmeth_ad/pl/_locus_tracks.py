@@ -17,8 +17,10 @@ from .._stats.rates import Variability
 from ._colors import GAP
 from ._heatmap import draw_matrix
 from ._locus_data import Windows
-from ._style import INK, LINE, RASTER_ABOVE, SMALL_FONT, short, text_inches
+from ._style import LINE, RASTER_ABOVE, SMALL_FONT, short, text_inches
 
+NAVY = "#26357d"
+"""For genes and for curves of all cells, whose bands must not look like gaps."""
 LANE = 0.23
 """Inches for a row of genes or regions."""
 
@@ -59,7 +61,7 @@ def draw_mean(ax: Axes, windows: Windows, found: Variability, color: str) -> Non
 
 def draw_variance(ax: Axes, windows: Windows, found: Variability) -> None:
     """The variance and its 95% interval, whose upper end runs off the scale where cells are few."""
-    _draw_curve(ax, windows, found.variance, found.variance_lower, found.variance_upper, color=INK)
+    _draw_curve(ax, windows, found.variance, found.variance_lower, found.variance_upper, color=NAVY)
     known = found.variance > 0
     top = _WIDEST_VARIANCE
     if known.any():

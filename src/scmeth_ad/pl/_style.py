@@ -26,7 +26,7 @@ from matplotlib.colorbar import Colorbar
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
-from matplotlib.transforms import ScaledTranslation, blended_transform_factory
+from matplotlib.transforms import ScaledTranslation, Transform, blended_transform_factory
 
 PAGE_WIDTH = 7.2
 """Two columns of a journal, in inches."""
@@ -128,11 +128,16 @@ def counted(number: int, noun: str, *, of: int | None = None) -> str:
     return (f"{number:,} of " if total != number else "") + f"{total:,} {noun}{'s' * (total != 1)}"
 
 
+def inches_from(ax: Axes, x: float, y: float) -> Transform:
+    """Coordinates in inches from a point of the axes, which is given in fractions of their size."""
+    return ax.figure.dpi_scale_trans + ScaledTranslation(x, y, ax.transAxes)  # type: ignore[arg-type]
+
+
 def beside(ax: Axes, side: Literal["left", "right", "top", "bottom"], offset: float, inches: float) -> Axes:
     """New axes along one side of `ax`, `inches` across and `offset` inches away. They move with it."""
     far = side in ("right", "top")
     start = offset if far else -offset - inches
-    physical = ax.figure.dpi_scale_trans + ScaledTranslation(far, far, ax.transAxes)
+    physical = inches_from(ax, far, far)
     if side in ("left", "right"):
         return ax.inset_axes((start, 0, inches, 1), transform=blended_transform_factory(physical, ax.transAxes))
     return ax.inset_axes((0, start, 1, inches), transform=blended_transform_factory(ax.transAxes, physical))
