@@ -7,6 +7,7 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 
 from .._genome.chromosomes import MAX_LENGTH, some_names
 from .._genome.intervals import interval_names
@@ -60,16 +61,21 @@ def regions_from_frame(frame: pd.DataFrame) -> pd.DataFrame:
         columns = {name: place for name, place in _BED_COLUMNS.items() if place in frame.columns}
     if columns is None:
         raise ValueError(f"Regions need the columns chrom, start and end. These have: {some_names(frame.columns, 20)}.")
-    table = {name: _as_text(frame.iloc[:, place]) for name, place in columns.items()}
+    table = {name: _trimmed_text(frame.iloc[:, place]) for name, place in columns.items()}
     if "name" not in table and frame.index.inferred_type == "string":
-        table["name"] = _as_text(frame.index.to_series())
+        table["name"] = _trimmed_text(frame.index.to_series())
     return _checked(table, lambda row: f"The regions' row {frame.index[row]}")
 
 
-def _as_text(values: pd.Series) -> pl.Series:
+def _trimmed_text(values: pd.Series) -> pl.Series:
     if isinstance(values.dtype, np.dtype) and values.dtype.kind in "iu":
         return pl.Series(values.to_numpy()).cast(pl.String)
-    return pl.Series(values.astype("string").fillna("").tolist(), dtype=pl.String).str.strip_chars()
+    return as_text(values).str.strip_chars()
+
+
+def as_text(values: pd.Series) -> pl.Series:
+    """Any column as text, which is empty where a value is missing."""
+    return pl.Series(pa.array(values.astype("string[pyarrow]"))).fill_null("")
 
 
 def _named_columns(header: Sequence[object]) -> dict[str, int] | None:

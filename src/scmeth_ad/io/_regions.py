@@ -1,10 +1,14 @@
 """Regions from files and tables, and their place among the calls."""
 
 import os
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 
+from .._data import slots
+from .._data.selection import has_coordinates
 from .._genome.chromosomes import Genome, natural_order, some_names
 from .._genome.intervals import Intervals
 from .._support.checks import check_choice, whole_number
@@ -95,6 +99,20 @@ def read_rows(source: Regions, feature: str | None = None) -> pd.DataFrame:
     return frame
 
 
+def own_regions(data: AnnData | pd.DataFrame) -> pd.DataFrame:
+    """The checked rows of a table, which may be empty, or of an AnnData's variables under their names."""
+    if isinstance(data, pd.DataFrame):
+        return regions_from_frame(data)
+    if not isinstance(data, AnnData):
+        raise ValueError(f"Expected an AnnData or a DataFrame of regions, not a {type(data).__name__}.")
+    if not (data.n_vars and has_coordinates(data)):
+        raise ValueError(
+            "This step needs variables with 'chrom', 'start' and 'end' in .var. "
+            "Run scm.pp.window_counts, scm.pp.region_counts or scm.pp.variable_regions first."
+        )
+    return regions_from_frame(data.var[[name for name in (*slots.COORDINATES, "strand") if name in data.var]])
+
+
 def describe(source: Regions) -> str:
     """The source's name in a message."""
     return "the table" if isinstance(source, pd.DataFrame) else str(source)
@@ -120,13 +138,18 @@ def locate_regions(source: Regions, genome: Genome, *, feature: str | None = Non
     """
     frame = read_regions(source, feature=feature)
     numbers = genome.index(frame["chrom"])
-    if (numbers < 0).any():
-        unknown = some_names(sorted(frame["chrom"][numbers < 0].unique(), key=natural_order))
-        if (numbers < 0).all():
-            raise ValueError(
-                f"No chromosome of {describe(source)} is in the data. It names {unknown}; the data have "
-                f"{some_names(genome.names)}. Check that both are of the same genome assembly."
-            )
-        logger.info("%d regions lie on chromosomes that the data lack: %s.", (numbers < 0).sum(), unknown)
+    if (numbers < 0).all():
+        raise no_shared_chromosome(source, frame["chrom"].unique(), genome.names)
+    if len(unknown := frame["chrom"][numbers < 0]):
+        logger.info("%d regions lie on chromosomes that the data lack: %s.", len(unknown), some_names(unknown.unique()))
     frame["chrom"] = frame["chrom"].where(numbers < 0, np.array(genome.names, dtype=object)[numbers])
     return frame, Intervals.from_frame(frame, genome)
+
+
+def no_shared_chromosome(source: Regions, its_names: Iterable[str], names: Iterable[str]) -> ValueError:
+    """The error for regions that match no chromosome of the data."""
+    theirs, ours = (some_names(sorted(listed, key=natural_order)) for listed in (its_names, names))
+    return ValueError(
+        f"No chromosome of {describe(source)} is in the data. It names {theirs}; the data have {ours}. "
+        "Check that both are of the same genome assembly."
+    )

@@ -1,0 +1,92 @@
+"""Mean methylation around features."""
+
+import numpy as np
+from anndata import AnnData
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.lines import Line2D
+
+from .._data import slots
+from .._data.selection import groups_of
+from ..tl._profile import COVERAGE
+from ._colors import BLUE, GAP, MUTED, category_colors, rate_limit
+from ._style import LINE, PANEL_SIZE, counted, finish, label, legend, panel
+
+MAX_LINES = 300
+"""Of more cells, an even sample gets lines of its own."""
+
+
+def profile(
+    adata: AnnData,
+    *,
+    groupby: str | None = None,
+    cells: bool = True,
+    key: str = slots.PROFILE,
+    figsize: tuple[float, float] = PANEL_SIZE,
+    ax: Axes | None = None,
+    show: bool | None = None,
+) -> Axes | None:
+    """Draw methylation by distance from features: a thin line for each cell, and a thick one for each group.
+
+    A group's line pools the counts of its cells. A bin without calls is a gap.
+
+    Parameters
+    ----------
+    adata
+        An AnnData after :func:`~scmeth_ad.tl.profile`.
+    groupby
+        The column of `.obs` that holds the groups. By default all cells are one.
+    cells
+        Draw the cells' own lines; of more than 300 cells, those of an even sample.
+    key
+        The `key_added` of :func:`~scmeth_ad.tl.profile`.
+    figsize
+        Width and height of a new figure in inches.
+    ax
+        Axes to draw in.
+    show
+        Show the figure. By default it is shown in a notebook or with an interactive backend.
+
+    Returns
+    -------
+    The axes; None if shown.
+
+    Examples
+    --------
+    >>> adata = scm.datasets.simulate()
+    >>> scm.tl.profile(adata, adata.uns["truth"]["regions"])
+    >>> ax = scm.pl.profile(adata, groupby="cell_type", show=False)
+    """
+    if key not in adata.uns or key not in adata.obsm or COVERAGE.format(key) not in adata.obsm:
+        raise ValueError(f"The AnnData has no profile named {key!r}. Run scm.tl.profile first.")
+    made, rates, coverage = adata.uns[key], np.asarray(adata.obsm[key]), np.asarray(adata.obsm[COVERAGE.format(key)])
+    if groupby is None:
+        codes, colors = np.zeros(adata.n_obs, dtype=int), {"All cells": BLUE}
+    else:
+        codes, colors = groups_of(adata, groupby).codes, category_colors(adata, groupby)
+    pooled = [_pooled(rates[codes == code], coverage[codes == code]) for code in range(len(colors))]
+    rows = np.unique(np.linspace(0, adata.n_obs - 1, min(MAX_LINES, adata.n_obs) if cells else 0).round().astype(int))
+    kilobases = np.asarray(made["distance"]) / 1000
+
+    ax = panel(ax, figsize)
+    ax.axvline(0, color=GAP, lw=LINE, zorder=0)
+    if len(rows):
+        segments = [np.column_stack([kilobases, rates[row]]) for row in rows]
+        thin = [MUTED] if groupby is None else np.array([*colors.values(), MUTED])[codes[rows]].tolist()
+        alpha = float(np.clip(2 / np.sqrt(len(rows)), 0.1, 0.7))
+        ax.add_collection(LineCollection(segments, colors=thin, linewidths=0.5, alpha=alpha))
+    lines: dict[str, Line2D] = {}
+    for (name, color), values in zip(colors.items(), pooled, strict=True):
+        (lines[name],) = ax.plot(kilobases, values, color=color, lw=1.6)
+    if groupby is not None and lines:
+        legend(ax, lines, title=groupby)
+    edge = kilobases[-1] + (kilobases[1] - kilobases[0]) / 2
+    ax.set(xlim=(-edge, edge), ylim=(0, rate_limit(np.concatenate([rates[rows].ravel(), *pooled]))))
+    title = f"{counted(int(made['n_features']), 'feature')}, {counted(adata.n_obs, 'cell')}"
+    label(ax, x=f"Distance from the feature's {made['anchor']} (kb)", y="Mean methylation", title=title)
+    return finish(ax, show)
+
+
+def _pooled(rates: np.ndarray, coverage: np.ndarray) -> np.ndarray:
+    total = coverage.sum(axis=0)
+    return np.nansum(rates * coverage, axis=0) / np.where(total > 0, total, np.nan)

@@ -1,0 +1,103 @@
+"""The cells' quality metrics."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from anndata import AnnData
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
+
+from .._data import slots
+from .._data.cell_metrics import CONVERSION_RATE, MEAN_METHYLATION_CH, cell_metric
+from .._data.record import settings
+from ._colors import BLUE, MUTED, annotation
+from ._style import PAGE_WIDTH, colorbar, compact, counted, finish, label, legend, new_figure, point_style, tidy
+
+_TITLES = {
+    slots.MEAN_METHYLATION: "Mean methylation",
+    MEAN_METHYLATION_CH: "Non-CpG methylation",
+    CONVERSION_RATE: "Conversion rate",
+}
+
+
+def qc(
+    adata: AnnData,
+    *,
+    metrics: str | Sequence[str] | None = None,
+    color: str | None = None,
+    figsize: tuple[float, float] | None = None,
+    show: bool | None = None,
+) -> Figure | None:
+    """Draw how many sites the cells cover, and each other quality metric against that.
+
+    Failed cells show as a tail with few sites, doublets as cells with twice the usual number, and poor conversion
+    as a raised non-CpG level. Cells without calls are counted in the title.
+
+    Parameters
+    ----------
+    adata
+        Cells with the columns that :func:`scmeth_ad.io.read` or :func:`scmeth_ad.io.from_counts` put in `.obs`.
+    metrics
+        Numeric columns of `.obs`. By default those present of `mean_methylation`, `mean_methylation_ch` and
+        `conversion_rate`.
+    color
+        A column of `.obs` to colour the cells by, such as the plate.
+    figsize
+        Width and height in inches.
+    show
+        Show the figure. By default it is shown in a notebook or with an interactive backend.
+
+    Returns
+    -------
+    The figure; None if shown.
+
+    Examples
+    --------
+    >>> figure = scm.pl.qc(scm.datasets.simulate(), color="cell_type", show=False)
+    """
+    settings(adata)
+    if metrics is None:
+        metrics = [key for key in _TITLES if key in adata.obs and adata.obs[key].notna().any()]
+    n_sites = cell_metric(adata, slots.N_SITES)
+    if not (covered := n_sites > 0).any():
+        raise ValueError("No cell has a call, so there is nothing to draw.")
+    values = {key: cell_metric(adata, key)[covered] for key in ([metrics] if isinstance(metrics, str) else metrics)}
+    colors = None if color is None else annotation(adata, color)[covered]
+    n_sites = n_sites[covered]
+
+    n_columns = 3 if len(values) == 2 or len(values) > 3 else min(2, 1 + len(values))
+    n_rows = -(-(1 + len(values)) // n_columns)
+    figure = new_figure(figsize or (min(PAGE_WIDTH, 3.2 * n_columns), 2.5 * n_rows))
+    axes = [tidy(figure.add_subplot(n_rows, n_columns, place + 1)) for place in range(1 + len(values))]
+    limits = n_sites.min() / 1.15, n_sites.max() * 1.15
+    axes[0].hist(n_sites, np.geomspace(*limits, int(np.clip(2 * np.sqrt(len(n_sites)), 10, 60))), color=MUTED)
+    axes[0].yaxis.set_major_locator(MaxNLocator(integer=True, nbins=5))
+    empty = f"; {(~covered).sum():,} with none" if not covered.all() else ""
+    label(
+        axes[0], y="Cells", title=f"{counted(adata.n_obs, 'cell')}, median {compact(np.median(n_sites))} sites{empty}"
+    )
+    for ax, (key, metric) in zip(axes[1:], values.items(), strict=True):
+        ax.scatter(n_sites, metric, c=BLUE if colors is None else colors.colors, **point_style(len(n_sites)))
+        ax.ticklabel_format(axis="y", useOffset=False)
+        label(ax, y=_TITLES.get(key, key))
+    for ax in axes:
+        _sites_axis(ax, limits)
+    if colors is not None and values:
+        if colors.scale is not None:
+            colorbar(colors.scale, colors.name, ax=axes[n_columns - 1])
+        elif colors.categories:
+            legend(axes[n_columns - 1], colors.categories, title=colors.name)
+    return finish(figure, show)
+
+
+def _sites_axis(ax: Axes, limits: tuple[float, float]) -> None:
+    ax.set(xscale="log", xlim=limits)
+    decades = np.log10(limits[1] / limits[0])
+    if decades < 0.8:
+        ax.xaxis.set_major_locator(MaxNLocator(4))
+    else:
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if decades < 2 else (1,)))
+    ax.xaxis.set_major_formatter(compact)
+    ax.xaxis.set_minor_formatter(NullFormatter())
+    label(ax, x="Covered sites")

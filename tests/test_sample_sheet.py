@@ -1,0 +1,101 @@
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+
+import scmeth_ad as scm
+
+SHEET = "cell,type,age,purity\n007,neuron,3,0.5\n1e5,glia,12,1.25\nAC+GT,neuron,7,0.125\nother,glia,1,1\n"
+EXPECTED = [["glia", 12, 1.25], ["neuron", 7, 0.125], ["neuron", 3, 0.5]]
+
+
+def cells(*names):
+    return anndata.AnnData(obs=pd.DataFrame(index=list(names or ["1e5", "AC+GT", "007"])))
+
+
+@pytest.fixture
+def add(tmp_path):
+    def add(text, adata=None, **options):
+        (tmp_path / "sheet").write_bytes(text.encode())
+        added = scm.io.add_sample_sheet(cells() if adata is None else adata, tmp_path / "sheet", copy=True, **options)
+        added.write_h5ad(tmp_path / "saved.h5ad")
+        return anndata.read_h5ad(tmp_path / "saved.h5ad").obs
+
+    return add
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        SHEET,
+        SHEET.replace(",", "\t"),
+        SHEET.replace(",", " , "),
+        "sep=;\n" + SHEET.replace(",", ";").replace(".", ","),
+        "\ufeff" + SHEET.replace("\n", ",,\r\n,,,\r\n"),
+        "Plate 3,,,\n\n" + SHEET,
+        "Plate 3, sorted in May\n" + SHEET,
+        SHEET.replace("cell,", ","),
+        SHEET.replace("cell,", "").replace(",", " "),
+        SHEET.replace("007,", "raw/007.cov.gz,").replace("1e5,", "C:\\calls\\allc_1e5.tsv.gz,"),
+        SHEET + "007,neuron,3,0.5\n",
+        "type,age,id,purity\nneuron,3,007,0.5\nglia,12,1e5,1.25\nneuron,7,AC+GT,0.125",
+    ],
+)
+def test_sheets_as_people_save_them(add, text):
+    obs = add(text)
+    assert list(obs.columns) == ["type", "age", "purity"]
+    assert obs.to_numpy().tolist() == EXPECTED
+
+
+def test_types_and_gaps_survive_saving(add):
+    text = "cell,lot,ok,n,mC/C,well,empty\n1,01,TRUE,5,NA,1E5,\n2,1,false,,0.5,2E1,\n"
+    with pytest.warns(UserWarning, match=r"no row for 1 cells \(3\)"):
+        obs = add(text, cells("2", "1", "3"))
+    assert obs.iloc[1, :3].tolist() == ["01", True, 5]
+    assert obs.loc["2", ["lot", "ok", "mC_C", "well"]].tolist() == ["1", False, 0.5, "2E1"]
+    assert obs.loc["3"].isna().all()
+    assert obs["empty"].isna().all()
+
+
+def test_a_longer_name_is_another_cell(add):
+    assert add("cell,x\na.2,1\na.b,2\na,3\n", cells("a"))["x"].tolist() == [3]
+    assert add("file,x\na.1.cov,1\na.cov,2\n", cells("a", "a.1"))["x"].tolist() == [2, 1]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "needs a header"),
+        (SHEET.split("\n", 1)[1], "needs a header"),
+        ("cell,type\nx,a\ny,b\n", "lists x, y; the cells are 1e5, AC"),
+        (SHEET + "007,glia,3,0.5\n", "differ for the same cell: 007"),
+        (SHEET.replace("age", "type"), "two columns named 'type'"),
+        (SHEET.replace("glia,12", "glia, old,12"), "line 3"),
+        (SHEET.replace("glia,12", '"glia,12'), "quote"),
+        ("a,b\n007,1e5\n1e5,007\n", "cell_column="),
+    ],
+)
+def test_unclear_sheets_are_refused(add, text, message):
+    with pytest.raises(ValueError, match=message):
+        add(text)
+
+
+def test_the_column_of_names_can_be_chosen(add):
+    assert add("a,b\nx,y\ny,x\n", cells("x", "y"), cell_column="b")["a"].tolist() == ["y", "x"]
+    with pytest.raises(KeyError, match="It has: cell, type"):
+        add(SHEET, cell_column="name")
+
+
+def test_a_table_from_another_assay(tmp_path):
+    adata = cells("2", "1")
+    adata.obs["n_sites"] = [5, 6]
+    rna = pd.DataFrame(
+        {"cluster": pd.Categorical(["b", "c", "a"], ["c", "b", "a"]), "mixed": [1, "x", None]}, [1, 2, 3]
+    )
+    with pytest.raises(ValueError, match="'n_sites', which would replace"):
+        scm.io.add_sample_sheet(adata, rna.assign(n_sites=0))
+    assert list(adata.obs) == ["n_sites"]
+    scm.io.add_sample_sheet(adata, rna.assign(depth=np.array([1, 2, 3])))
+    adata.write_h5ad(tmp_path / "a.h5ad")
+    assert adata.obs.to_numpy().tolist() == [[5, "c", "x", 2], [6, "b", "1", 1]]
+    assert list(adata.obs["cluster"].cat.categories) == ["c", "b"]
