@@ -1,12 +1,15 @@
 """One cell's calls, on their way from a file into memory or a store."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 
 from .._genome.chromosomes import MAX_LENGTH, Genome, make_keys
-from .codes import MAX_READS, encode
+from .._genome.spans import offsets
+from .codes import MAX_READS, decode, encode
 
 
 @dataclass(frozen=True)
@@ -33,45 +36,95 @@ class CellCalls:
         extra_metrics: Mapping[str, float] | None = None,
     ) -> "CellCalls":
         """From rows in any order, with 0-based positions. Repeated sites add, and rows without reads are dropped."""
-        positions, methylated, unmethylated = (
-            np.asarray(column, dtype=np.int64) for column in (positions, methylated, unmethylated)
-        )
-        if len(positions) and not (positions.min() >= 0 and positions.max() < MAX_LENGTH):
+        positions, methylated, unmethylated = map(np.asarray, (positions, methylated, unmethylated))
+        if _has_negative(positions) or int(positions.max(initial=0)) >= MAX_LENGTH:
             raise ValueError(f"positions must lie within the first {MAX_LENGTH:,} bases of a chromosome")
-        if min(methylated.min(initial=0), unmethylated.min(initial=0)) < 0:
+        if _has_negative(methylated) or _has_negative(unmethylated):
             raise ValueError("a count is negative")
-        genome = Genome.of(chrom_names)
-        keys = make_keys(genome.index(chrom_names), 0).take(chrom_index)
-        keys += positions
-        total = methylated + unmethylated
+        most_reads = int(methylated.max(initial=0)) + int(unmethylated.max(initial=0))
+        # Narrow numbers are several times faster, and 32 bits hold the code of up to 2**15 reads.
+        count_type = np.uint32 if most_reads <= 2**15 else np.int64
+        chrom, positions = np.asarray(chrom_index), positions.astype(np.uint32, copy=False)
+        methylated = methylated.astype(count_type, copy=False)
+        total = methylated + unmethylated.astype(count_type, copy=False)
         if not total.all():
             covered = np.flatnonzero(total)
-            keys, methylated, total = keys[covered], methylated[covered], total[covered]
-        if not (keys[1:] > keys[:-1]).all():
-            keys, methylated, total = _sort_and_add(keys, methylated, total)
-        if total.max(initial=0) > MAX_READS or total.min(initial=0) < 0:
+            chrom, positions, methylated, total = (c.take(covered) for c in (chrom, positions, methylated, total))
+        genome, numbers = _genome_of(tuple(chrom_names))
+        present, bounds, positions, methylated, total = _in_order(numbers, chrom, positions, methylated, total)
+        if total.max(initial=0) > MAX_READS or _has_negative(total):
             raise ValueError(f"a site has more than {MAX_READS:,} reads")
-        bounds = genome.bounds(keys)
-        present = np.flatnonzero(np.diff(bounds))
         n_methylated, n_reads = int(methylated.sum()), int(total.sum())
-        metrics = {
-            "n_sites": len(keys),
-            "n_methylated": n_methylated,
-            "n_unmethylated": n_reads - n_methylated,
-            "mean_methylation": n_methylated / n_reads if n_reads else np.nan,
-            **(extra_metrics or {}),
-        }
-        return cls(
-            tuple(genome.names[number] for number in present),
-            np.append(bounds[present], len(keys)),
-            keys.astype(np.uint32),  # the low bits are the position
-            encode(methylated, total),
-            metrics,
+        metrics = _metrics(len(positions), n_methylated, n_reads - n_methylated, extra_metrics)
+        chroms = tuple(genome.names[number] for number in present)
+        return cls(chroms, bounds, positions.copy(), encode(methylated, total), metrics)
+
+    @classmethod
+    def join(cls, parts: Sequence["CellCalls"], extra_metrics: Mapping[str, float] | None = None) -> "CellCalls":
+        """One cell from parts that `from_rows` made. Repeated sites add; one chromosome is unpacked at a time."""
+        if len(parts) == 1:
+            return replace(parts[0], metrics={**parts[0].metrics, **(extra_metrics or {})})
+        genome = Genome.of(name for part in parts for name in part.chroms)
+        pieces: list[list[tuple[np.ndarray, np.ndarray]]] = [[] for _ in genome.names]
+        for part in parts:
+            for number, (start, stop) in zip(genome.index(part.chroms), pairwise(part.bounds), strict=True):
+                pieces[number].append((part.positions[start:stop], part.codes[start:stop]))
+        pieces = [_ascending(of_chrom) for of_chrom in pieces]
+        bounds = offsets(np.array([sum(len(codes) for _, codes in of_chrom) for of_chrom in pieces], dtype=np.int64))
+        positions, codes = (
+            np.concatenate([np.empty(0, dtype), *(piece[column] for of_chrom in pieces for piece in of_chrom)])
+            for column, dtype in enumerate((np.uint32, np.uint8))
         )
+        sums = (sum(int(part.metrics[name]) for part in parts) for name in ("n_methylated", "n_unmethylated"))
+        return cls(genome.names, bounds, positions, codes, _metrics(len(codes), next(sums), next(sums), extra_metrics))
 
     def keys(self, genome: Genome) -> np.ndarray:
         """The calls' keys in a genome that holds this cell's chromosomes."""
         return genome.keys(self.bounds, self.positions, self.chroms)
+
+
+def _has_negative(values: np.ndarray) -> bool:
+    return values.dtype.kind != "u" and bool(values.min(initial=0) < 0)
+
+
+def _metrics(n_sites: int, methylated: int, unmethylated: int, extra: Mapping[str, float] | None) -> dict[str, float]:
+    level = methylated / (methylated + unmethylated) if n_sites else np.nan
+    counts = {"n_sites": n_sites, "n_methylated": methylated, "n_unmethylated": unmethylated}
+    return {**counts, "mean_methylation": level, **(extra or {})}
+
+
+@lru_cache(maxsize=16)
+def _genome_of(chrom_names: tuple[str, ...]) -> tuple[Genome, np.ndarray]:
+    genome = Genome.of(chrom_names)
+    return genome, genome.index(chrom_names)
+
+
+def _in_order(numbers: np.ndarray, chrom: np.ndarray, *columns: np.ndarray) -> list[np.ndarray]:
+    """The numbers and bounds of the chromosomes that have rows, then positions and counts, sorted and distinct."""
+    positions, *counts = columns
+    changes = chrom[1:] != chrom[:-1]
+    bounds = np.concatenate([[0], np.flatnonzero(changes) + 1, [len(chrom)]])[: len(chrom) + 1]
+    present = numbers.take(chrom.take(bounds[:-1]))
+    if len(np.unique(present)) == len(present) and (changes | (positions[1:] > positions[:-1])).all():
+        if (np.diff(present) > 0).all():
+            return [present, bounds, *columns]
+        order = np.argsort(present)
+        spans = [slice(bounds[run], bounds[run + 1]) for run in order]
+        moved = [np.concatenate([column[span] for span in spans]) for column in columns]
+        return [present[order], offsets(np.diff(bounds)[order]), *moved]
+    keys, *counts = _sort_and_add(make_keys(numbers.take(chrom), positions), *(c.astype(np.int64) for c in counts))
+    present = np.unique(present)
+    bounds = np.append(np.searchsorted(keys, make_keys(present, 0)), len(keys))
+    return [present, bounds, keys.astype(np.uint32), *counts]  # the low bits are the position
+
+
+def _ascending(pieces: list[tuple[np.ndarray, np.ndarray]]) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Sorted pieces of one chromosome, as pieces that follow each other."""
+    if all(first[-1] < second[0] for (first, _), (second, _) in pairwise(pieces)):
+        return pieces
+    positions, codes = (np.concatenate(column) for column in zip(*pieces, strict=True))
+    cell = CellCalls.from_rows([""], np.zeros(len(codes), dtype=np.uint8), positions, *decode(codes))
+    return [(cell.positions, cell.codes)]
 
 
 def _sort_and_add(keys: np.ndarray, *counts: np.ndarray) -> list[np.ndarray]:

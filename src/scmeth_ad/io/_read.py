@@ -1,60 +1,165 @@
-"""Reading per-cell files of calls."""
+"""Reading the calls of cells from the files that methylation callers write."""
 
-import glob
-import os
-from collections.abc import Iterable, Mapping
-from functools import partial
-from pathlib import Path
+from collections.abc import Sequence
 
-import polars as pl
+import pandas as pd
 from anndata import AnnData
-from isal import igzip
 
 from .._calls.cell import CellCalls, CellSource
 from .._data.building import anndata_from_sources
+from .._data.calls import get_calls
 from .._data.record import record_step
-
-PathLike = str | os.PathLike[str]
-Paths = PathLike | Iterable[PathLike] | Mapping[str, PathLike]
+from .._genome.chromosomes import some_names
+from .._support.log import warn
+from .._support.parallel import n_threads
+from ._reading.cells import N_BLACKLISTED
+from ._reading.containers import methscan_batch
+from ._reading.options import Names, Options, matches
+from ._reading.reference import cpg_starts
+from ._reading.sources import PathLike, Paths, cell_sources
+from ._regions import read_regions
+from ._sample_sheet import add_sample_sheet
 
 
 def read(
     paths: Paths,
     *,
-    format: str = "auto",
+    format: str | Sequence[str] = "auto",
     context: str = "CG",
     store: PathLike | None = None,
+    merge_strands: bool = False,
+    reference: PathLike | None = None,
+    chroms: Names | None = None,
+    exclude_chroms: Names | None = None,
+    blacklist: PathLike | pd.DataFrame | None = None,
+    spike_ins: Names | None = None,
+    modification: str = "5mC",
+    sample_sheet: PathLike | pd.DataFrame | None = None,
     n_jobs: int | None = None,
     progress: bool = True,
 ) -> AnnData:
-    """Read one Bismark coverage file per cell."""
-    adata = anndata_from_sources(list_cells(paths), context=context, store=store, n_jobs=n_jobs, progress=progress)
-    record_step(adata, "read", format=format, context=context)
+    """Read the methylation calls of cells, one cell a file or many from a container.
+
+    Reads Bismark coverage files and cytosine reports, ALLC, MethylDackel, bedMethyl (modkit, modbam2bed, ENCODE),
+    BISCUIT, CGmap, methylKit, scNMT, ScaleMethyl and premethyst tables, plain or gzip; Amethyst's HDF5 files; and
+    MethSCAn's data directories. Rows may be in any order. Repeated sites add, and rows without reads are dropped.
+
+    Parameters
+    ----------
+    paths
+        A file; a folder, whose other files are passed over; a pattern such as `"calls/*.cov.gz"`; or a list of those.
+        Cells are named after their files, less the format's suffixes. A mapping gives each cell's name and its file,
+        or a list of files to add up; before a folder or container of several cells, the name is a prefix.
+    format
+        `"auto"` tells each file's format from its content and name, and stops where two readings differ. Otherwise a
+        format's name, or the role of each column, as in `"chrom,position,-,methylated,coverage"`: `position` is
+        1-based, `start` is 0-based, and `-` skips a column. Files with rates but no counts are read only if their
+        format is given (`"bedgraph"`, `"rates"`), as one call a site.
+    context
+        `"CG"`, `"CH"`, `"CHG"`, `"CHH"`, or `"GC"` for the accessibility of NOMe-seq.
+    store
+        A folder for a Zarr store that keeps the calls on disk. Cells that it already has are not read again.
+    merge_strands
+        Add the calls at a CpG's G to those at its C.
+    reference
+        The genome as FASTA, from which `merge_strands` takes the strands if the files lack them, as `.cov` files do.
+    chroms
+        Read only these chromosomes. `"chr1"` and `"1"` are the same, and patterns such as `"chrUn*"` work.
+    exclude_chroms
+        Leave these chromosomes out.
+    blacklist
+        Leave out the sites in these regions: a BED file or a DataFrame, as for `read_regions`.
+    spike_ins
+        The contigs of unmethylated control DNA; by default the usual names of phage lambda. Their calls are kept
+        like any others, unless `chroms` or `exclude_chroms` leaves them out.
+    modification
+        For nanopore calls: `"5mC"`, `"5hmC"`, or `"5mC+5hmC"`, which is what bisulfite sequencing sees.
+    sample_sheet
+        A CSV or TSV file or a DataFrame with a row for each cell, for `add_sample_sheet`.
+    n_jobs
+        Files that are read at once; by default as many as there are usable cores.
+    progress
+        Show a progress bar.
+
+    Returns
+    -------
+    A new AnnData with the calls, no variables yet, and in `.obs`:
+
+    `n_sites`, `n_methylated`, `n_unmethylated`
+        Covered sites, and the reads of each kind at them.
+    `mean_methylation`
+        `n_methylated / (n_methylated + n_unmethylated)`.
+    `mean_methylation_ch`
+        The same share at non-CpG sites outside spike-ins, if the files hold such calls.
+    `conversion_rate`
+        The share of unmethylated calls on `spike_ins`, in all contexts, if the files hold any.
+    `n_blacklisted`
+        Covered sites that the blacklist removed, if there is one.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = pathlib.Path(folder, "cell_1.cov").write_text("chr1 101 101 75 3 1")
+    ...     adata = scm.io.read(folder, progress=False)
+    >>> adata.obs["mean_methylation"].to_dict()
+    {'cell_1': 0.75}
+    """
+    n_threads(n_jobs)
+    options = Options.of(
+        format=format,
+        context=context,
+        merge_strands=merge_strands,
+        reference=reference,
+        modification=modification,
+        chroms=chroms,
+        exclude_chroms=exclude_chroms,
+        spike_ins=spike_ins,
+        blacklist=None if blacklist is None else read_regions(blacklist),
+    )
+    sources = cell_sources(paths, options)
+    annotations = None if sample_sheet is None else _annotations(sources, sample_sheet)
+    settings = options.as_text()
+    try:
+        adata = anndata_from_sources(
+            sources, context=options.context, store=store, options=settings, n_jobs=n_jobs, progress=progress
+        )
+    finally:
+        methscan_batch.cache_clear()
+        cpg_starts.cache_clear()
+    _check_chromosomes(adata, options)
+    if annotations is not None:
+        adata.obs = adata.obs.assign(**{name: annotations[name] for name in annotations if name not in adata.obs})
+    given = {name: value for name, value in settings.items() if value != "None"}
+    record_step(adata, "read", **{**given, "context": options.context, "merge_strands": options.merge_strands})
     return adata
 
 
-def list_cells(paths: Paths) -> list[CellSource]:
-    """The cells that `read` would read, without reading them."""
-    if isinstance(paths, Mapping):
-        named = {str(name): Path(path) for name, path in paths.items()}
-    else:
-        files: list[Path] = []
-        for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
-            found = Path(path).glob("*.cov*") if Path(path).is_dir() else map(Path, glob.glob(str(path)))
-            files += sorted(found)
-        named = {file.name.removesuffix(".gz").removesuffix(".cov"): file for file in files}
-    return [
-        CellSource(name, partial(_load, file.absolute()), str(file), file.stat().st_size, str(file.stat().st_mtime_ns))
-        for name, file in named.items()
-    ]
+def list_cells(paths: Paths, *, format: str | Sequence[str] = "auto", context: str = "CG") -> list[CellSource]:
+    """The cells that `read` would read, with their names, origins, sizes and stamps, without reading their calls."""
+    return cell_sources(paths, Options.of(format=format, context=context))
 
 
-def _load(path: Path) -> CellCalls:
-    text = igzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
-    rows = pl.read_csv(text, separator="\t", has_header=False, infer_schema=False)
-    chrom = rows.to_series(0).rle().struct.unnest()
-    names, runs = chrom["value"].to_list(), chrom["len"].to_numpy()
-    position, methylated, unmethylated = (rows.to_series(i).cast(pl.Int64).to_numpy() for i in (1, 4, 5))
-    import numpy as np
+def _annotations(sources: Sequence[CellSource], sheet: PathLike | pd.DataFrame) -> pd.DataFrame:
+    """Match the sheet to the cells first, so that a fault in it does not cost the whole import."""
+    names = pd.Index([source.name for source in sources], dtype=str)
+    cells = AnnData(obs=pd.DataFrame(CellCalls.join([]).metrics, index=names))
+    add_sample_sheet(cells, sheet)
+    return cells.obs
 
-    return CellCalls.from_rows(names, np.repeat(np.arange(len(names)), runs), position - 1, methylated, unmethylated)
+
+def _check_chromosomes(adata: AnnData, options: Options) -> None:
+    found = get_calls(adata).genome
+    if options.chroms is not None:
+        absent = [name for name in options.chroms if not any(matches(chrom, (name,)) for chrom in found.names)]
+        if not found.names:
+            raise ValueError(f"No cell has {options.context} calls on chroms={list(options.chroms)}. Check the names.")
+        if absent := [name for name in absent if options.keeps(name)]:
+            warn(f"No cell has calls on {some_names(absent)}, which chroms= names.")
+    if options.blacklist and found.names and not adata.obs[N_BLACKLISTED].any():
+        listed = list(filter(options.keeps, options.blacklist.genome.names))
+        if listed and (found.index(listed) < 0).all():
+            raise ValueError(
+                f"The blacklist matches no chromosome: it has {some_names(listed)}, and the calls have "
+                f"{some_names(found.names)}. Use a blacklist for this genome."
+            )

@@ -1,0 +1,1 @@
+"""From the files that methylation callers write to the calls of cells."""

@@ -1,0 +1,152 @@
+"""Which layouts may read a table, by its first rows, its header and its name."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .checks import row_checks, whole_number_checks
+from .formats import (
+    EXAMPLE,
+    FORMATS,
+    LABELS,
+    NAMES,
+    RATES,
+    SKIP,
+    WHOLE_NUMBERS,
+    Format,
+    agrees_with_header,
+    declared,
+    heading_roles,
+    layouts_of_header,
+)
+from .text import COMMENT, FileFault, Head
+
+_SAMPLE_ROWS = (16, 1000)
+_MOST_FAULTS = 2
+"""Failed checks a row, beyond which a table is not taken for a faulty one of the layout."""
+
+
+@dataclass(frozen=True)
+class Detection:
+    """The layouts that fit best, one for each distinct reading, and the share of first rows that they read."""
+
+    layouts: list[Format]
+    share: float
+
+
+class _Sample:
+    """Some rows, as columns of text and, on demand, of numbers."""
+
+    def __init__(self, rows: Sequence[Sequence[str]]) -> None:
+        lengths = Counter(map(len, rows))
+        self.n_columns = max(lengths, key=lambda length: (lengths[length], length))
+        self.rows = [row for row in rows if len(row) >= self.n_columns]
+        self.share = len(self.rows) / len(rows)
+        self._numbers: dict[int, np.ndarray] = {}
+
+    def numbers(self, place: int) -> np.ndarray:
+        if place not in self._numbers:
+            self._numbers[place] = np.array([_number(row[place]) for row in self.rows])
+        return self._numbers[place]
+
+    def mostly(self, pattern: str) -> bool:
+        return 2 * sum(bool(re.search(pattern, "\t".join(row))) for row in self.rows) > len(self.rows)
+
+    def has_shape(self, layout: Format, more_columns: bool) -> bool:
+        extra = self.n_columns - len(layout.roles)
+        if extra < 0 or (extra and not (more_columns or layout.more_columns)):
+            return False
+        labels = ((LABELS[role], place) for role, place in layout.places.items() if role in LABELS)
+        return all(2 * sum(bool(p.fullmatch(row[place])) for row in self.rows) >= len(self.rows) for p, place in labels)
+
+    def has_width(self, layout: Format) -> bool:
+        """A quick look at the first row."""
+        if "end" not in layout.places:
+            return True
+        end, start = (_number(self.rows[0][layout.places[role]]) for role in ("end", layout.position_role))
+        return end - start in layout.widths
+
+    def faults(self, layout: Format) -> np.ndarray:
+        """The number of checks that each row fails."""
+        columns = {role: self.numbers(n) for role, n in layout.places.items() if role in (*WHOLE_NUMBERS, *RATES)}
+        with np.errstate(all="ignore"):
+            checks = list(row_checks(layout, columns))
+        whole = np.array([values for role, values in columns.items() if role in WHOLE_NUMBERS])
+        n_faults = np.sum([bad for bad, _ in checks], axis=0)
+        n_faults = n_faults + np.any([bad for bad, _ in whole_number_checks("", whole)], axis=0).sum(axis=0)
+        if layout.rate_role and np.isnan(columns[layout.rate_role]).all():
+            n_faults += 1
+        return n_faults
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text.replace(",", "."))
+    except ValueError:
+        return np.nan
+
+
+def detect(head: Head, file_name: str, format: str) -> Detection:
+    """The layouts to try on the whole file; none if it has no rows. Raises if it is no table of calls."""
+    if not head.text:
+        _check_header_only(head)
+        return Detection([], 1)
+    for n_rows in _SAMPLE_ROWS:
+        rows = head.rows(n_rows)
+        found = _detect(_Sample(rows), head, file_name, format)
+        if len(rows) < n_rows or sum(layout.tried != "last" for layout in found.layouts) <= 1:
+            break
+    if found.layouts:
+        return found
+    shown = " ".join(rows[0])[:200]
+    what = "any format of calls" if format == "auto" else f"format={format!r}"
+    advice = f"If it holds calls, name its columns, as in {EXAMPLE}." if format == "auto" else "Try format='auto'."
+    raise FileFault(f"the row {shown!r}, of {len(rows[0])} columns, does not fit {what}. {advice}", head.n_skipped + 1)
+
+
+def _check_header_only(head: Head) -> None:
+    for number, line in enumerate(head.preamble.split("\n"), start=1):
+        words = re.findall(r"\w+", line)
+        if words and not re.match(COMMENT, line) and sum(role != SKIP for role in heading_roles(words)) < 3:
+            raise FileFault(f"found {line[:80]!r}, and no row with a position and counts.", number)
+
+
+def _detect(sample: _Sample, head: Head, file_name: str, format: str) -> Detection:
+    if format not in ("auto", *NAMES):
+        return Detection([layout] if sample.n_columns >= len((layout := declared(format)).roles) else [], 1)
+    layouts = [layout for layout in FORMATS if format in ("auto", layout.name)]
+    layouts = [layout for layout in layouts if sample.has_shape(layout, False)] or [
+        layout for layout in layouts if format != "auto" and sample.has_shape(layout, True)
+    ]
+    if head.header and len(head.header) >= sample.n_columns:
+        headed = heading_roles(head.header)
+        layouts = [layout for layout in layouts if agrees_with_header(layout, headed)]
+        if format in ("auto", "scnmt", "rates"):
+            layouts += layouts_of_header(headed, sample.rows[0])
+
+    def named(layout: Format) -> bool:
+        return bool(layout.mark and re.search(layout.mark, f"{file_name}\n{head.preamble}", re.I | re.M))
+
+    def marked(layout: Format) -> bool:
+        return bool(layout.row_mark and sample.mostly(layout.row_mark))
+
+    def allowed(layout: Format) -> bool:
+        return format != "auto" or layout.tried != "marked" or named(layout) or marked(layout)
+
+    best = [x for x in layouts if sample.has_width(x) and allowed(x) and not sample.faults(x).any()]
+    share = sample.share
+    if not best:
+        faults = {layout: sample.faults(layout) for layout in filter(allowed, layouts)}
+        fewest = min([_MOST_FAULTS, *(of_rows.mean() for of_rows in faults.values())])
+        best = [layout for layout, of_rows in faults.items() if of_rows.mean() == fewest]
+        share *= max((np.mean(faults[layout] == 0) for layout in best), default=0)
+    # A column that always lies just above the position is an end, and no count.
+    best = [layout for layout in best if "end" in layout.places] or best
+    best = list(filter(named, best)) or list(filter(marked, best)) or best
+    readings: dict[str, Format] = {}
+    for layout in best:
+        readings.setdefault(layout.columns, layout)
+    return Detection(list(readings.values()), share)
