@@ -1,0 +1,222 @@
+"""What each cell says about each region: the input of the mixture and of the variance between cells."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal
+
+import numpy as np
+from anndata import AnnData
+from scipy.sparse import csc_matrix, csr_matrix
+
+from .._calls.counting import Unit, require_entry_memory
+from .._calls.matrices import Piece, assemble
+from .._calls.stripes import Stripe, map_regions, map_stripes
+from .._data.calls import get_calls, has_calls
+from .._data.counts import count_unit, get_counts, variable_intervals
+from .._data.layers import layer_tiles, require_counts
+from .._genome.intervals import Intervals
+from .._genome.overlaps import Overlaps, find_overlaps
+from .._genome.sites import SiteIndex, SiteSums
+from .._genome.spans import groups_within
+from .._genome.tile import Tile, stack
+from .._stats import discount as discounts
+from .._stats.discount import Discount
+from .._stats.mixture import Posteriors
+from .._stats.posterior import posterior_counts, prior_strength
+from .._support.memory import require_memory
+from .._support.parallel import map_ordered
+
+Method = Literal["calibrated", "published"]
+METHODS = ("calibrated", "published")
+
+BLOCK_ENTRIES = 2**20
+"""Cells x regions that a task works on at once."""
+_BYTES_PER_ENTRY = 36  # two layers, as pieces and joined
+_ADVICE = "Pass mask_var=, such as mask_var='highly_variable' after scm.pp.highly_variable_sites."
+
+
+@dataclass(frozen=True)
+class Credit:
+    """The worth in independent reads and the expected level of each call, and the drift between cells."""
+
+    weights: np.ndarray
+    levels: np.ndarray
+    drift: float
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """One entry for each region and cell that covers it, region by region."""
+
+    posteriors: Posteriors
+    rows: np.ndarray
+    observed: np.ndarray
+    """Methylated reads over all reads."""
+    calls: Overlaps
+    """Each entry's calls. Without calls, its count stands for one."""
+    credit: Credit | None
+    """None for the published method."""
+
+
+Results = tuple[Mapping[str, np.ndarray], Mapping[str, np.ndarray]]
+"""Arrays with a row per region, and arrays with a value per entry."""
+Statistic = Callable[[Evidence], Results]
+_Block = tuple[Mapping[str, np.ndarray], dict[str, Piece]]
+
+
+def estimate_discount(adata: AnnData, *, n_jobs: int | None) -> Discount:
+    """From all calls, or else from all variables' counts, whichever variables are then fitted."""
+    if _works_from_calls(adata):
+        task = partial(_sum_stripe, count_unit(adata))
+        parts = map_stripes(task, get_calls(adata), margin=discounts.MARGIN, n_jobs=n_jobs, progress="Agreement")
+        return discounts.discount_of_calls(*_added(parts))
+    counts = get_counts(adata, n_jobs=n_jobs)
+
+    def sum_block(block: slice) -> tuple[np.ndarray, np.ndarray]:
+        tile = stack(layer_tiles(*counts, block.start, block.stop))
+        levels = discounts.count_levels(tile, block.stop - block.start)
+        return discounts.count_sums(tile, levels, 2 * (tile.keys + block.start) >= adata.n_vars)
+
+    return discounts.discount_of_counts(*_added(map_ordered(sum_block, _column_blocks(*counts), n_jobs=n_jobs)))
+
+
+def require_layer_memory(adata: AnnData, columns: np.ndarray, what: str) -> None:
+    """Refuse two layers with an entry for each covered cell at these columns, if they would not fit."""
+    if _works_from_calls(adata):
+        calls = get_calls(adata)
+        require_entry_memory(calls, variable_intervals(adata, calls, columns), _BYTES_PER_ENTRY, what, _ADVICE)
+    else:
+        require_memory(_BYTES_PER_ENTRY * max(layer.nnz for layer in get_counts(adata, columns)), what, _ADVICE)
+
+
+def map_evidence(
+    statistic: Statistic,
+    adata: AnnData,
+    columns: np.ndarray,
+    discount: Discount | None,
+    *,
+    n_jobs: int | None = None,
+    progress: str | None = None,
+) -> tuple[dict[str, np.ndarray], dict[str, csr_matrix]]:
+    """A statistic's results with a row for each of `columns`, and as layers of the AnnData's shape.
+
+    Without a discount the evidence is the published posterior. The statistic must pickle.
+    """
+    blocks: list[tuple[np.ndarray, _Block]] = []
+    if _works_from_calls(adata):
+        calls = get_calls(adata)
+        task = partial(_run_on_stripe, statistic, count_unit(adata), discount)
+        regions = variable_intervals(adata, calls, columns)
+        margin = discounts.MARGIN if discount else 0
+        stripes = map_regions(task, calls, regions, margin=margin, stacked=True, n_jobs=n_jobs, progress=progress)
+        for places, of_stripe in stripes:
+            blocks += [(places[part], block) for part, block in of_stripe]
+    else:
+        counts = get_counts(adata, columns, n_jobs=n_jobs)
+        parts = _column_blocks(*counts)
+        found = map_ordered(
+            partial(_run_on_counts, statistic, discount, counts), parts, n_jobs=n_jobs, progress=progress
+        )
+        blocks += [(np.arange(part.start, part.stop), block) for part, block in zip(parts, found, strict=True)]
+    order = np.argsort(np.concatenate([places for places, _ in blocks]))
+    first_table, first_pieces = blocks[0][1]
+    table = {name: np.concatenate([block[0][name] for _, block in blocks])[order] for name in first_table}
+    dtypes = {name: piece.values.dtype for name, piece in first_pieces.items()}
+    return table, {
+        name: assemble([(columns[places], [block[1].pop(name)]) for places, block in blocks], adata.shape, dtype)
+        for name, dtype in dtypes.items()
+    }
+
+
+def on_all_variables(values: np.ndarray, columns: np.ndarray, n_vars: int) -> np.ndarray:
+    """Rows for all variables. Those that were left out get NaN, 0 or False."""
+    result = np.full((n_vars, *values.shape[1:]), np.nan if values.dtype.kind == "f" else 0, dtype=values.dtype)
+    result[columns] = values
+    return result
+
+
+def _works_from_calls(adata: AnnData) -> bool:
+    require_counts(adata)
+    return has_calls(adata)
+
+
+def _added(parts: Iterator[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+    moments, halves = next(parts)
+    for more_moments, more_halves in parts:
+        moments += more_moments
+        halves += more_halves
+    return moments, halves
+
+
+def _in_unit(tile: Tile, unit: Unit) -> Tile:
+    return tile if unit == "reads" else tile.by_majority()
+
+
+def _site_levels(stripe: Stripe, unit: Unit) -> tuple[SiteIndex, np.ndarray]:
+    sites = stripe.sites
+    if unit == "sites":
+        voted = SiteSums.of(sites.index, (tile.by_majority() for tile in stripe.tiles()))
+        sites = SiteSums.of(SiteIndex.of(voted.keys[voted.n_cells > 0]), (t.by_majority() for t in stripe.tiles()))
+    return sites.index, discounts.site_levels(sites)
+
+
+def _sum_stripe(unit: Unit, stripe: Stripe) -> tuple[np.ndarray, np.ndarray]:
+    index, levels = _site_levels(stripe, unit)
+    pairs, halves = np.zeros((3, len(discounts.DISTANCES) - 1)), np.zeros((stripe.calls.n_cells, 2, 2))
+    for tile in map(partial(_in_unit, unit=unit), stripe.tiles()):
+        discounts.add_call_sums(tile, levels[index.number(tile.keys)], (stripe.start, stripe.stop), pairs, halves)
+    return pairs, halves
+
+
+def _run_on_stripe(
+    statistic: Statistic, unit: Unit, discount: Discount | None, stripe: Stripe, regions: Intervals
+) -> list[tuple[slice, _Block]]:
+    tile, credit = _in_unit(stripe.stack(), unit), None
+    if discount:
+        index, levels = _site_levels(stripe, unit)
+        credit = Credit(discounts.call_weights(tile, discount), levels[index.number(tile.keys)], discount.drift)
+    most_cells = min(len(tile.rows), len(tile.keys) * regions.depth // len(regions) + 1)
+    return [
+        (part, _run(statistic, find_overlaps(tile, regions[part]), part.stop - part.start, credit))
+        for part in groups_within(np.full(len(regions), most_cells), BLOCK_ENTRIES)
+    ]
+
+
+def _column_blocks(methylated: csr_matrix, unmethylated: csr_matrix) -> list[slice]:
+    entries = sum(np.bincount(layer.indices, minlength=layer.shape[1]) for layer in (methylated, unmethylated))
+    return groups_within(entries + 1, BLOCK_ENTRIES // 2)
+
+
+def _run_on_counts(
+    statistic: Statistic, discount: Discount | None, counts: tuple[csr_matrix, csr_matrix], block: slice
+) -> _Block:
+    tile, n_regions = stack(layer_tiles(*counts, block.start, block.stop)), block.stop - block.start
+    credit = None
+    if discount:
+        credit = Credit(
+            discounts.count_weights(tile, discount), discounts.count_levels(tile, n_regions), discount.drift
+        )
+    entries = np.arange(len(tile.keys))
+    return _run(statistic, Overlaps(tile, tile.indptr, tile.keys, entries, entries + 1), n_regions, credit)
+
+
+def _run(statistic: Statistic, by_cell: Overlaps, n_regions: int, credit: Credit | None) -> _Block:
+    tile = by_cell.tile
+    shape = len(tile.rows), n_regions
+    places = csr_matrix((np.arange(len(by_cell.region)), by_cell.region, by_cell.indptr), shape=shape).tocsc()
+    order = places.data
+    calls = replace(by_cell, first=by_cell.first[order], stop=by_cell.stop[order])
+    methylated, total = calls.sum(tile.methylated), calls.sum(tile.total)
+    if credit:
+        successes = calls.sum(credit.weights * tile.share)
+        failures = np.maximum(calls.sum(credit.weights) - successes, 0)
+    else:
+        strength = prior_strength(calls.n_sites, methylated, total, calls.sum(tile.methylated * tile.share))
+        successes, failures = posterior_counts(methylated, total, strength)
+    posteriors = Posteriors(places.indptr.astype(np.int64), successes, failures)
+    table, entries = statistic(Evidence(posteriors, tile.rows[places.indices], methylated / total, calls, credit))
+    return table, {
+        name: Piece.of(tile.rows, csc_matrix((values, places.indices, places.indptr), shape=shape).tocsr())
+        for name, values in entries.items()
+    }
