@@ -12,6 +12,7 @@ from .._genome.spans import offsets, span_indices
 from .._genome.tile import Tile
 from .._stats.design import shared_batches
 from .._stats.multiple_testing import benjamini_hochberg
+from .._stats.score_null import N_STEPS, histogram, relabelled_pvalues, weighted_pvalues
 from .._stats.segments import carve_regions, clusters
 from .base import Calls
 from .group_sums import MARGIN, FilteredStripe, Residuals
@@ -22,7 +23,7 @@ MAX_PVALUE = 0.005
 _MIN_SCORE = 2.0  # below the score of any such window, whose p-value is known only after the scan
 
 # Scored windows and regions are rows of this type.
-_FOUND = np.dtype([("start", np.int64), ("end", np.int64), ("score", float), ("pvalue", float)])
+_FOUND = np.dtype([("start", np.int64), ("end", np.int64), ("score", float), ("spread", float), ("pvalue", float)])
 _N_DETAILS = 6
 
 
@@ -42,7 +43,7 @@ def scan(calls: Calls, residuals: Residuals, sizes: Sequence[int], *, n_jobs: in
     """The regions of each of the design's contrasts."""
     contrasts = residuals.design.contrasts
     high: list[list[np.ndarray]] = [[np.empty(0, _FOUND)] for _ in contrasts]
-    n_windows, null_counts = np.zeros(len(contrasts), dtype=np.int64), [0] * len(contrasts)
+    n_windows, null_counts = np.zeros(len(contrasts), dtype=np.int64), np.zeros((len(contrasts), N_STEPS))
     for blocks in map_stripes(partial(_scan_stripe, residuals, sizes), calls, n_jobs=n_jobs, progress="Scanning"):
         for number, windows, n_tested, null in blocks:
             high[number].append(windows)
@@ -51,8 +52,10 @@ def scan(calls: Calls, residuals: Residuals, sizes: Sequence[int], *, n_jobs: in
     candidates = []
     for contrast, parts, null in zip(contrasts, high, null_counts, strict=True):
         windows = np.concatenate(parts)
-        if len(windows):
-            windows["pvalue"] = contrast.pvalues(windows["score"], null)
+        if contrast.relabelled:
+            windows["pvalue"] = relabelled_pvalues(windows["score"], null)
+        elif len(windows):
+            windows["pvalue"] = weighted_pvalues(windows["score"], windows["spread"], null)
         candidates.append(windows[windows["pvalue"] <= MAX_PVALUE])
 
     zones = clusters(_intervals(np.sort(np.concatenate(candidates), order="start")))[0]
@@ -75,7 +78,7 @@ def _intervals(found: np.ndarray) -> Intervals:
 def _scan_stripe(
     residuals: Residuals, sizes: Sequence[int], owner: Stripe
 ) -> list[tuple[int, np.ndarray, int, np.ndarray]]:
-    """For each block and contrast: its number, the windows with high scores, how many were tested, and null counts."""
+    """For each block and contrast: its number, the windows with high scores, how many were tested, and its histogram."""
     stripe = Stripe(owner.calls, owner.start, owner.stop + max(sizes), MARGIN)
     grids = [sliding_windows(stripe.sites.keys, size, size // 2) for size in sizes]
     starts, ends = np.concatenate([grid.starts for grid in grids]), np.concatenate([grid.ends for grid in grids])
@@ -84,13 +87,12 @@ def _scan_stripe(
     results = []
     for block, sums in residuals.sums(stripe, windows):
         for number, scored in enumerate(residuals.design.scores(sums)):
-            scores = scored.scores[0].round(8)  # ties must not depend on the order of the cells
+            scores = scored.scores[0]
             kept = np.flatnonzero(np.abs(scores) >= _MIN_SCORE)
             high = np.zeros(len(kept), _FOUND)
             high["start"], high["end"] = windows.starts[block][kept], windows.ends[block][kept]
-            high["score"] = scores[kept]
-            null = residuals.design.contrasts[number].null_counts(scored.scores.round(8))
-            results.append((number, high, int((~np.isnan(scores)).sum()), null))
+            high["score"], high["spread"] = scores[kept], scored.spread[kept]
+            results.append((number, high, int((~np.isnan(scores)).sum()), histogram(scored)))
     return results
 
 
@@ -107,26 +109,38 @@ def _draw_regions(
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """Each contrast's regions in these zones, and their details."""
     padded = clusters(Intervals(np.maximum(zones.starts - MARGIN, 0), zones.ends + MARGIN))[0]
-    stripe, design = FilteredStripe(whole, partial(_within, padded)), residuals.design
-    evidence, information = _site_evidence(residuals, stripe)
-    found = []
-    for number, windows in enumerate(candidates):
-        windows = windows[slice(*np.searchsorted(windows["start"], [whole.start, whole.stop]))]
-        regions, seeds = carve_regions(
-            _intervals(windows), windows["score"], stripe.sites.keys, evidence[number], information[number]
-        )
-        found.append(windows[seeds])
+    stripe = FilteredStripe(whole, partial(_within, padded))
+    found, widened = [], []
+    for windows, evidence, information in zip(candidates, *_site_evidence(residuals, stripe), strict=True):
+        own = windows[slice(*np.searchsorted(windows["start"], [whole.start, whole.stop]))]
+        ranks, signs = np.argsort(np.lexsort((-np.abs(own["score"]), own["pvalue"]))), np.sign(own["score"])
+        regions, wide, seeds = carve_regions(_intervals(own), ranks, signs, stripe.sites.keys, evidence, information)
+        found.append(own[seeds])
         found[-1]["start"], found[-1]["end"] = regions.starts, regions.ends
+        widened.append(wide)
 
-    everything = np.concatenate(found)
-    owners = np.repeat(np.arange(len(found)), [len(part) for part in found])
-    order = np.argsort(everything["start"], kind="stable")
+    rows, owners = np.concatenate(found), np.repeat(np.arange(len(found)), [len(part) for part in found])
+    details = _describe(residuals, stripe, rows, owners)
+    # In sparse data the best run may be too thin to show what was tested.
+    thin = (details[:, 2:4].min(axis=1) < residuals.design.min_cells) | ~(
+        (details[:, 0] - details[:, 1]) * rows["score"] > 0
+    )
+    if thin.any():
+        rows["start"][thin] = np.concatenate([wide.starts for wide in widened])[thin]
+        rows["end"][thin] = np.concatenate([wide.ends for wide in widened])[thin]
+        details[thin] = _describe(residuals, stripe, rows[thin], owners[thin])
+    return [(rows[owners == number], details[owners == number]) for number in range(len(found))]
+
+
+def _describe(residuals: Residuals, stripe: Stripe, rows: np.ndarray, owners: np.ndarray) -> np.ndarray:
+    """The details of regions, each for the contrast that owns it."""
+    design, order = residuals.design, np.argsort(rows["start"], kind="stable")
     details = np.empty((len(order), _N_DETAILS))
-    for block, sums in residuals.sums(stripe, _intervals(everything[order])):
+    for block, sums in residuals.sums(stripe, _intervals(rows[order])):
         for number, (scored, counts) in enumerate(zip(design.scores(sums), design.counts(sums), strict=True)):
             own = owners[order[block]] == number
             details[order[block][own]] = np.column_stack([scored.mean_group, scored.mean_reference, counts])[own]
-    return [(part, details[owners == number]) for number, part in enumerate(found)]
+    return details
 
 
 def _site_evidence(residuals: Residuals, stripe: Stripe) -> tuple[np.ndarray, np.ndarray]:

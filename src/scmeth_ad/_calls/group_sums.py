@@ -1,7 +1,7 @@
 """Sums of cells' residuals in regions, by class of cell: what the tests for a difference in level need."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -18,16 +18,17 @@ from .stripes import Stripe, map_stripes
 
 MARGIN = HALF_WIDTH
 """What a stripe needs for the baseline and for the calls' information."""
+N_TERMS = 4
+"""Of a cell's global trend."""
 
-_READ_REACH = 200  # calls of a cell that lie further apart seldom share a read
-_NEIGHBOUR_INFORMATION = 0.2
+_READ_REACH = 250  # calls of a cell that lie further apart seldom share a read
+_NEIGHBOUR_INFORMATION = 0.1
 _COUNT_INFORMATION = 0.5  # of each count after a cell's first, where positions are unknown
-_PRIOR_CELLS = 10  # the smoothed baseline's weight against a site's own cells
+_PRIOR_CELLS = 20  # the smoothed baseline's weight against a site's own cells
 
 _SAMPLED_CALLS = 10_000  # per cell, for its global level
 _SAMPLED_BLOCK_BITS = 15
-_PRIOR_CALLS = 200  # without a shift: a few loci do not show a global level
-_N_LEVELS = 16
+_PRIOR_CALLS = 200  # without a trend: a few loci do not show a global level
 
 
 class FilteredStripe(Stripe):
@@ -58,55 +59,49 @@ def site_levels(stripe: Stripe) -> np.ndarray:
     return (sites.share_sum + _PRIOR_CELLS * smoothed_baseline(sites)) / (sites.n_cells + _PRIOR_CELLS)
 
 
-def global_shifts(calls: Calls, *, n_jobs: int | None) -> np.ndarray:
-    """The shift in logits that takes the sites' levels to each cell's own total, from evenly spread blocks."""
-    every = max(1, int(np.median(calls.calls_per_cell)) // _SAMPLED_CALLS)
-    task = partial(_tally_levels, every)
-    tally = np.zeros((3, calls.n_cells, _N_LEVELS))
+def global_trends(calls: Calls, *, n_jobs: int | None) -> np.ndarray:
+    """Each cell's residual as a cubic in the site's level, lowest power first, from evenly spread blocks.
+
+    A cubic can follow a shift in logits, a proportional loss and incomplete conversion alike.
+    """
+    task = partial(_sum_powers, max(1, int(np.median(calls.calls_per_cell)) // _SAMPLED_CALLS))
+    sums = np.zeros((calls.n_cells, 3 * N_TERMS - 1))
     for part in map_stripes(task, calls, margin=MARGIN, n_jobs=n_jobs, progress="Global levels"):
-        tally += part
-    n_calls, levels, total = tally[0], tally[1] / np.maximum(tally[0], 1), tally[2].sum(axis=1)
-    low, high = np.full(calls.n_cells, -8.0), np.full(calls.n_cells, 8.0)
-    for _ in range(40):
-        middle = (low + high) / 2
-        odds = np.exp(middle)[:, None]
-        above = (n_calls * levels * odds / (1 + levels * (odds - 1))).sum(axis=1) > total
-        low, high = np.where(above, low, middle), np.where(above, middle, high)
-    informative = (n_calls * 4 * levels * (1 - levels)).sum(axis=1)
-    return low * informative / (informative + _PRIOR_CALLS)
+        sums += part
+    powers = np.add.outer(np.arange(N_TERMS), np.arange(N_TERMS))
+    gram = sums[:, N_TERMS:][:, powers] + _PRIOR_CALLS / (powers + 1)
+    return np.linalg.solve(gram, sums[:, :N_TERMS, None])[..., 0]
 
 
-def _tally_levels(every: int, stripe: Stripe) -> np.ndarray:
-    """Calls, their sites' levels and their shares, added up by cell and by the level of the site."""
+def _sum_powers(every: int, stripe: Stripe) -> np.ndarray:
+    """For each cell, the sums of residual x level^k and then of level^k that least squares needs."""
     stripe = FilteredStripe(stripe, lambda tile: tile.where((tile.keys >> _SAMPLED_BLOCK_BITS) % every == 0))
-    levels = site_levels(stripe)
-    # The irrational factor keeps levels such as one half off the edges between bins.
-    bins = (levels * (_N_LEVELS - 0.1 * np.pi)).astype(np.int64)
-    tally = np.zeros((3, stripe.calls.n_cells, _N_LEVELS))
+    levels, keys = site_levels(stripe), stripe.sites.keys
+    powers = np.vander(levels, 2 * N_TERMS - 1, increasing=True)
+    powers[(keys < stripe.start) | (keys >= stripe.stop)] = 0
+    first_powers, sums = powers[:, :N_TERMS].copy(), np.zeros((stripe.calls.n_cells, 3 * N_TERMS - 1))
     for tile in stripe.tiles():
-        owned = tile.where((tile.keys >= stripe.start) & (tile.keys < stripe.stop))
-        sites = stripe.sites.index.number(owned.keys)
-        places = np.repeat(np.arange(len(tile.rows)) * _N_LEVELS, np.diff(owned.indptr)) + bins[sites]
-        for sums, values in zip(tally, (None, levels[sites], owned.share), strict=True):
-            sums[tile.rows] = np.bincount(places, values, len(tile.rows) * _N_LEVELS).reshape(-1, _N_LEVELS)
-    return tally
+        tile = replace(tile, keys=stripe.sites.index.number(tile.keys))
+        sums[tile.rows, :N_TERMS] = tile.matrix(tile.share - levels[tile.keys], len(keys)) @ first_powers
+        sums[tile.rows, N_TERMS:] = tile.matrix(np.ones(len(tile.keys)), len(keys)) @ powers
+    return sums
 
 
 @dataclass(frozen=True)
 class Residuals:
-    """Sums residuals for a design, given each cell's global shift."""
+    """Sums residuals for a design, given each cell's global trend."""
 
     design: Design
-    shifts: np.ndarray
+    trends: np.ndarray
 
     def of_calls(self, stripe: Stripe) -> Callable[[Tile], tuple[np.ndarray, np.ndarray]]:
         """A function that gives the site numbers of a tile of this stripe, and the values that `add_cells` takes."""
-        levels, odds = site_levels(stripe), np.exp(self.shifts)
+        levels = site_levels(stripe)
 
         def describe(tile: Tile) -> tuple[np.ndarray, np.ndarray]:
             sites, values = stripe.sites.index.number(tile.keys), np.empty((len(tile.keys), 5))
             counts = tile.methylated, tile.unmethylated
-            _describe_calls(tile.indptr, tile.keys, *counts, sites, levels, odds[tile.rows], values)
+            _describe_calls(tile.indptr, tile.keys, *counts, sites, levels, self.trends[tile.rows], values)
             return sites, values
 
         return describe
@@ -131,18 +126,19 @@ def _describe_calls(
     unmethylated: np.ndarray,
     sites: np.ndarray,
     levels: np.ndarray,
-    odds: np.ndarray,
+    trends: np.ndarray,
     values: np.ndarray,
 ) -> None:
-    for cell in range(len(odds)):
+    for cell in range(len(trends)):
         before, last = _READ_REACH, indptr[cell + 1] - 1
         for call in range(indptr[cell], last + 1):
             after = min(keys[call + 1] - keys[call], _READ_REACH) if call < last else _READ_REACH
             information = _NEIGHBOUR_INFORMATION + (before + after) * ((1 - _NEIGHBOUR_INFORMATION) / 2 / _READ_REACH)
             before = after
             share, level = methylated[call] / (methylated[call] + unmethylated[call]), levels[sites[call]]
+            trend = trends[cell, 0] + level * (trends[cell, 1] + level * (trends[cell, 2] + level * trends[cell, 3]))
             values[call, 0] = information
-            values[call, 1] = information * (share - level * odds[cell] / (1 + level * (odds[cell] - 1)))
+            values[call, 1] = information * (share - level - trend)
             values[call, 2] = information * (share - level)
             values[call, 3] = information * share
             values[call, 4] = 1.0

@@ -16,20 +16,29 @@ N_SUMS = 12
 UNITS, W, WR, WR2, W2, W2R, W2R2, W2R3, W_RAW, W_LEVEL, CELLS, SITES = range(N_SUMS)
 
 # These set weights only. Variances come from each region's own units.
-CELL_CORRELATION = 0.2
-"""Assumed between two reads of a cell, so that no cell outweighs five reads."""
+CELL_CORRELATION = 0.1
+"""Assumed between two reads of a cell, so that no cell outweighs ten reads."""
 SAMPLE_CORRELATION = 0.02
 """Assumed between two cells of a sample."""
 PRIOR_UNITS = 4.0
 """How many units the binomial variance counts for, where scores are ranked against relabellings."""
 
+_LEEWAY = 0.1  # for the safeguards, so that their own noise costs no power where they are not needed
+
 
 class Scores(NamedTuple):
-    """Labellings x regions of signed scores, NaN where untested; and both sides' means under the first labelling."""
+    """Labellings x regions of signed scores, NaN where untested.
+
+    Under the first labelling: both sides' means, the standard deviation between all units if they had weight 1, and
+    the highest and lowest scores that shares between 0 and 1 allow, as sizes.
+    """
 
     scores: np.ndarray
     mean_group: np.ndarray
     mean_reference: np.ndarray
+    spread: np.ndarray
+    highest: np.ndarray
+    lowest: np.ndarray
 
 
 def add_cells(overlaps: Overlaps, values: np.ndarray, classes: np.ndarray, sums: np.ndarray) -> None:
@@ -129,9 +138,9 @@ def score(
     order = np.argsort(strata, kind="stable")
     members = np.ascontiguousarray(order[np.nonzero(sides[:, order])[1]].reshape(len(sides), -1))
     bounds = np.searchsorted(strata[members[0]], np.arange(len(totals) + 1))
-    scores, means = np.full((len(sides), sums.shape[1]), np.nan), np.full((2, sums.shape[1]), np.nan)
+    scores, means = np.full((len(sides), sums.shape[1]), np.nan), np.full((5, sums.shape[1]), np.nan)
     _score(sums, totals, members, bounds, min_cells, moderated, scores, means)
-    return Scores(scores, *means)
+    return Scores(scores.round(8), *means)  # ties must not depend on the order of the cells
 
 
 @kernel
@@ -148,7 +157,7 @@ def _score(
     for region in range(sums.shape[1]):
         for labelling in range(len(members)):
             adjusted = raw = variance = third = design = binomial = level_a = level_b = 0.0
-            dof = units_a = units_b = cells_a = cells_b = 0.0
+            shuffled = most = least = dof = units_a = units_b = cells_a = cells_b = 0.0
             for stratum in range(len(totals)):
                 n = cells = w = wr = wr2 = w2 = w_raw = w_level = 0.0
                 for place in range(bounds[stratum], bounds[stratum + 1]):
@@ -169,6 +178,9 @@ def _score(
                 level_b += p * (both[W_LEVEL] - w_level)
                 variance += _variance(both, n, w, wr, wr2, w2)
                 mean = both[WR] / both[W]
+                shuffled += w * q * (both[WR2] - both[WR] * mean) / (both[UNITS] - 1)
+                most += w * min(1 - level, level * q / p)
+                least += w * min(level, (1 - level) * q / p)
                 cubes = both[W2R3] - mean * (3 * both[W2R2] - mean * (3 * both[W2R] - mean * both[W2]))
                 third += cubes / both[UNITS] * w * q * (q - p)
                 dof += both[UNITS] - 1
@@ -176,28 +188,41 @@ def _score(
                 cells_a, cells_b = cells_a + cells, cells_b + both[CELLS] - cells
             if labelling == 0 and design > 0:
                 means[0, region], means[1, region] = level_a / design, level_b / design
+                means[2, region] = np.sqrt(max(shuffled, 0.0) / design)
+                means[3, region] = means[4, region] = 0.0
             if cells_a < min_cells or cells_b < min_cells or units_a < 2 or units_b < 2:
                 continue
             # A call must be a difference in level, and more than the global levels explain.
+            raw *= 1 + _LEEWAY
             difference = 0.0 if adjusted * raw <= 0 else raw if abs(raw) < abs(adjusted) else adjusted
-            if abs(difference) < 1e-9 * design or variance < 1e-12 * design or abs(level_a - level_b) < 1e-9 * design:
+            difference = min(max(difference, -least), most)
+            if shuffled < 1e-12 * design:
                 scores[labelling, region] = 0.0
                 continue
-            squared = difference * difference / variance
             if moderated:
                 explained = difference * difference / (dof * variance + PRIOR_UNITS * max(binomial, 1e-3 * design))
                 squared = -(dof + PRIOR_UNITS - 1.5) * np.log(max(1 - explained, 1e-12))
             else:
-                # The saddlepoint of a Poisson variable with the same skewness, where that makes the tail heavier.
-                tilt = difference * third / (variance * variance)
-                if tilt > 1e-4:
-                    squared *= 2 * ((1 + tilt) * np.log(1 + tilt) - tilt) / (tilt * tilt)
+                skewness = third / (shuffled * np.sqrt(shuffled))
+                squared = _deviance(difference * difference / variance, skewness if difference > 0 else -skewness, dof)
+                means[3, region] = np.sqrt(_deviance(most * most / shuffled, skewness, dof))
+                means[4, region] = np.sqrt(_deviance(least * least / shuffled, -skewness, dof))
             scores[labelling, region] = np.sqrt(squared) if difference > 0 else -np.sqrt(squared)
 
 
 @kernel
+def _deviance(squared: float, skewness: float, dof: float) -> float:
+    """The deviance of a binomial count with this skewness, if it is positive, at this squared standard score."""
+    n, squared = dof + 1, min(squared, dof)
+    lean = max(skewness, 0.0) * np.sqrt(n)
+    rate = 0.5 - 0.5 * lean / np.sqrt(4 + lean * lean)
+    seen = min(rate + np.sqrt(squared / n * rate * (1 - rate)), 1 - 1e-9)
+    return max(2 * n * (seen * np.log(seen / rate) + (1 - seen) * np.log((1 - seen) / (1 - rate))), 0.0)
+
+
+@kernel
 def _variance(both: np.ndarray, n: float, w: float, wr: float, wr2: float, w2: float) -> float:
-    """The variance of a stratum's score: the largest of three estimates. The scalars are the group's sums."""
+    """The variance of a stratum's score: the larger of two estimates. The scalars are the group's sums."""
     n_both, p, mean = both[UNITS], w / both[W], both[WR] / both[W]
     q, mean_weight = 1 - p, both[W] / n_both
     squares = both[WR2] - both[WR] * mean
@@ -209,7 +234,7 @@ def _variance(both: np.ndarray, n: float, w: float, wr: float, wr2: float, w2: f
         slope = (both[W2R2] - mean * (2 * both[W2R] - mean * both[W2]) - squares * mean_weight) / spread
         limit = squares / both[W]
         excess = min(max(slope, -limit), limit) * (q * q * w2 + p * p * (both[W2] - w2) - w * q * mean_weight)
-        pooled += max(excess, 0.0) * n_both / (n_both - 1)
+        pooled += max(excess * n_both / (n_both - 1), -_LEEWAY * pooled)
 
     if n < 2 or n_both - n < 2:
         return pooled

@@ -1,4 +1,4 @@
-"""Which cells are compared with which, what the units are, and how scores become p-values."""
+"""Which cells are compared with which, and what the units are."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
-from scipy.special import ndtr
 
 from .contrast import CELLS, N_SUMS, SITES, Scores, add_up, as_samples, score
 
@@ -15,8 +14,6 @@ FEW_UNITS = 40
 N_RELABELLINGS = 40
 BLOCK_SUMS = 2**23
 """The most sums or scores that a task holds at once."""
-
-_STEPS_PER_SCORE, _N_STEPS = 200, 4000
 
 
 @dataclass(frozen=True)
@@ -36,22 +33,6 @@ class Contrast:
     def relabelled(self) -> bool:
         return len(self.sides) > 1
 
-    def null_counts(self, scores: np.ndarray) -> np.ndarray:
-        """A histogram of the relabellings' scores, to be added up over all regions."""
-        null = scores[1:]
-        return np.bincount(_steps(null[~np.isnan(null)]), minlength=_N_STEPS)
-
-    def pvalues(self, scores: np.ndarray, null_counts: np.ndarray) -> np.ndarray:
-        """Two-sided p-values, never 0, of scores that are not NaN."""
-        if not self.relabelled:
-            return np.maximum(2 * ndtr(-np.abs(scores)), np.finfo(float).tiny)
-        as_large = np.cumsum(null_counts[::-1])[::-1]
-        return (1 + as_large[_steps(scores)]) / (1 + as_large[0])
-
-
-def _steps(scores: np.ndarray) -> np.ndarray:
-    return np.minimum(np.abs(scores) * _STEPS_PER_SCORE, _N_STEPS - 1).astype(np.int64)
-
 
 @dataclass(frozen=True)
 class Design:
@@ -66,9 +47,9 @@ class Design:
     def empty_sums(self, n_regions: int) -> np.ndarray:
         return np.zeros((len(self.groups), n_regions, N_SUMS))
 
-    def blocks(self, n_regions: int) -> list[slice]:
+    def blocks(self, n_regions: int, copies: int = 1) -> list[slice]:
         """Runs of regions whose sums and scores fit in a task."""
-        per_region = N_SUMS * len(self.groups) + max(len(contrast.sides) for contrast in self.contrasts)
+        per_region = copies * N_SUMS * len(self.groups) + max(len(contrast.sides) for contrast in self.contrasts)
         width = max(1, BLOCK_SUMS // per_region)
         return [slice(start, min(start + width, n_regions)) for start in range(0, n_regions, width)]
 

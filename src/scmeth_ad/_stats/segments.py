@@ -13,35 +13,41 @@ def clusters(windows: Intervals) -> tuple[Intervals, np.ndarray]:
 
 
 def carve_regions(
-    windows: Intervals, scores: np.ndarray, sites: np.ndarray, evidence: np.ndarray, information: np.ndarray
-) -> tuple[Intervals, np.ndarray]:
-    """Disjoint regions in genomic order, and the window that each grew from.
+    windows: Intervals,
+    ranks: np.ndarray,
+    signs: np.ndarray,
+    sites: np.ndarray,
+    evidence: np.ndarray,
+    information: np.ndarray,
+) -> tuple[Intervals, Intervals, np.ndarray]:
+    """Disjoint regions in genomic order, the same widened to all sites of their seeds, and the seeds' numbers.
 
-    The best window of a cluster is the seed. Its region is the run of sites, reaching into the seed, that is most
+    The window that ranks first in a cluster is the seed. Its region is the run of sites, reaching into it, that is most
     likely to differ as much as the seed does rather than not at all; `evidence / information` estimates the difference
     at each site. Windows that overlap the seed or its region are spent, and the others start again on either side.
     """
     unions, bounds = clusters(windows)
     firsts, stops = np.searchsorted(sites, windows.starts), np.searchsorted(sites, windows.ends)
-    strength = np.abs(scores)
     spans = zip(np.searchsorted(sites, unions.starts), np.searchsorted(sites, unions.ends), strict=True)
     waiting = [(np.arange(*bounds[i : i + 2]), *span) for i, span in enumerate(spans)]
     found = []
     while waiting:
         left, low, high = waiting.pop()
-        seed = left[strength[left].argmax()]
+        seed = left[ranks[left].argmin()]
         first, stop = firsts[seed], stops[seed]
         difference = evidence[first:stop].sum() / max(information[first:stop].sum(), 1e-9)
-        if difference * scores[seed] > 0:
+        if difference * signs[seed] > 0:
             gains = np.sign(difference) * (evidence[low:high] - difference / 2 * information[low:high])
             first, stop = (low + end for end in _best_run(gains, first - low, stop - low))
-        found.append((sites[first], sites[stop - 1] + 1, seed))
-        if len(before := left[stops[left] <= min(first, firsts[seed])]):
-            waiting.append((before, low, min(first, firsts[seed])))
-        if len(after := left[firsts[left] >= max(stop, stops[seed])]):
-            waiting.append((after, max(stop, stops[seed]), high))
-    starts, ends, seeds = np.array(sorted(found), dtype=np.int64).reshape(-1, 3).T.copy()
-    return Intervals(starts, ends), seeds
+        wide_first, wide_stop = min(first, firsts[seed]), max(stop, stops[seed])
+        found.append((first, stop, wide_first, wide_stop, seed))
+        if len(before := left[stops[left] <= wide_first]):
+            waiting.append((before, low, wide_first))
+        if len(after := left[firsts[left] >= wide_stop]):
+            waiting.append((after, wide_stop, high))
+    runs = np.array(sorted(found), dtype=np.int64).reshape(-1, 5).T
+    narrow, wide = (Intervals(sites[runs[row]], sites[runs[row + 1] - 1] + 1) for row in (0, 2))
+    return narrow, wide, runs[4]
 
 
 def _best_run(gains: np.ndarray, first: int, stop: int) -> tuple[int, int]:

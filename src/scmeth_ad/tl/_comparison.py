@@ -8,9 +8,8 @@ import pandas as pd
 from anndata import AnnData
 
 from .._calls.base import Calls
-from .._calls.group_sums import Residuals, global_shifts
-from .._data.calls import carries_calls, get_calls
-from .._data.selection import groups_of, has_coordinates
+from .._calls.group_sums import N_TERMS, Residuals, global_trends
+from .._data.selection import groups_of
 from .._genome.chromosomes import some_names
 from .._stats.design import FEW_UNITS, Contrast, Design, sample_units, shared_batches, with_relabellings
 from .._support.log import logger, warn
@@ -19,7 +18,7 @@ Groups = str | int | Iterable[str | int] | None
 REST = "rest"
 DETAILS = [f"{what}_{side}" for what in ("mean", "n_cells", "n_sites") for side in ("group", "reference")]
 
-_NOTABLE_SHIFT = 0.3  # logits
+_NOTABLE_GAP = 0.05
 
 
 @dataclass(frozen=True)
@@ -35,19 +34,15 @@ class Comparison:
 
     def residuals(self, calls: Calls, *, adjust_global: bool, n_jobs: int | None) -> Residuals:
         """What sums the residuals of these calls. Logs differences in global level that it takes out."""
-        shifts = global_shifts(calls, n_jobs=n_jobs) if adjust_global else np.zeros(calls.n_cells)
+        trends = global_trends(calls, n_jobs=n_jobs) if adjust_global else np.zeros((calls.n_cells, N_TERMS))
+        shifts = trends @ 0.5 ** np.arange(N_TERMS)
         groups = self.design.groups[self.design.classes]
         for name, contrast in zip(self.names, self.design.contrasts, strict=True):
             gap = shifts[groups == contrast.group].mean() - shifts[groups != contrast.group].mean()
-            if abs(gap) > _NOTABLE_SHIFT:
-                message = "The global level of %r differs by %+.1f logits. Only differences beyond that are called."
+            if abs(gap) > _NOTABLE_GAP:
+                message = "%r differs by %+.2f at all half-methylated sites. Only differences beyond that are called."
                 logger.info(message, name, gap)
-        return Residuals(self.design, shifts)
-
-
-def calls_of_variables(adata: AnnData) -> Calls | None:
-    """The calls, if the variables can be counted from them: they tell where in a region each cell was read."""
-    return get_calls(adata) if carries_calls(adata) and has_coordinates(adata) else None
+        return Residuals(self.design, trends)
 
 
 def plan_comparisons(
@@ -56,11 +51,11 @@ def plan_comparisons(
     wanted: Groups,
     *,
     reference: str | int,
-    sample_key: str | None,
     batch_key: str | None,
     min_cells: int,
-    n_relabellings: int,
-    rng: int | np.random.Generator | None,
+    sample_key: str | None = None,
+    n_relabellings: int = 0,
+    rng: int | np.random.Generator | None = 0,
 ) -> list[Comparison]:
     """One comparison for all groups against the rest, or one for each against a named reference.
 
@@ -97,7 +92,9 @@ def plan_comparisons(
         for number in numbers:
             try:
                 planner.require_cells(number, in_batches=batch_key is not None)
-                contrasts.append(planner.of_cells(number, few_cells) if sample_key is None else planner.of_samples(number))
+                contrasts.append(
+                    planner.of_cells(number, few_cells) if sample_key is None else planner.of_samples(number)
+                )
             except _UntestableError as error:
                 other = "the rest" if against is None else repr(names[against])
                 problems.append(f"Cannot test {names[number]!r} against {other}: {error}")

@@ -23,7 +23,7 @@ def find_dmrs(
     reference: str | int = REST,
     sample_key: str | None = None,
     batch_key: str | None = None,
-    size: int | Sequence[int] = (1000, 2000, 4000),
+    size: int | Sequence[int] = (1500, 3000),
     min_cells: int = 3,
     adjust_global: bool = True,
     rng: int | np.random.Generator | None = 0,
@@ -123,4 +123,4 @@ def _table(dmrs: Dmrs, genome: Genome, group: str, reference: str) -> pd.DataFra
     places = dmrs.regions.to_frame(genome).reset_index(drop=True).assign(group=group, reference=reference)
     table = places.join(details_frame(dmrs.details))
     table = table.assign(score=dmrs.scores, pvalue=dmrs.pvalues, qvalue=dmrs.qvalues)
-    return table.iloc[np.argsort(-np.abs(dmrs.scores), kind="stable")]
+    return table.iloc[np.lexsort((-np.abs(dmrs.scores), dmrs.pvalues))]
