@@ -1,0 +1,118 @@
+"""Finding the regions in which cells differ."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._genome.intervals import Intervals
+from .._stats import rescoring
+from .._stats.entries import Entries, fit_correlation
+from .._stats.selection import count_discoveries, top
+from .base import Calls
+from .residuals import region_residuals
+from .scans import Scan, Scoring, Variances, scan_projections, scan_variance
+
+VARIABLE_SHARE = 0.02
+"""The share of windows that a variance scan keeps (Kremer et al. 2024)."""
+FEWEST_REGIONS = 25
+
+_CANDIDATE_SHARE = 0.3
+_FIRST_SHARE = 0.03
+_FEWEST_WINDOWS = 400
+_HELD_ENTRIES = 2**21
+_HELD_WINDOWS = 6000
+"""Candidates that are held however many cells cover them."""
+
+
+@dataclass(frozen=True)
+class Discovery:
+    """Disjoint regions in genomic order, and how they were found."""
+
+    regions: Intervals
+    scores: np.ndarray
+    replication: float
+    n_comps: int = 0
+
+    @property
+    def structure_found(self) -> bool:
+        return self.replication > rescoring.STRUCTURE_THRESHOLD
+
+
+def discover(
+    calls: Calls,
+    scan: Scan,
+    *,
+    rescore: bool,
+    step: int,
+    min_cells: int,
+    fdr: float,
+    max_regions: int,
+    rng: np.random.Generator,
+    n_jobs: int | None,
+) -> Discovery:
+    """Scan for variance and, if the cells differ and `rescore` is set, for agreement with their embedding."""
+    found = scan_variance(calls, scan, scan.size // 2, min_cells, n_jobs=n_jobs)
+    if not (found.variance > 0).any():
+        raise ValueError(
+            f"No window of {scan.size:,} bases on the scanned chromosomes varies among min_cells={min_cells} or more "
+            f"of the {calls.n_cells:,} cells. Lower min_cells, raise size, or change exclude_chroms or batch_key."
+        )
+    replication, scoring = _search(calls, scan, found, rng, settle=rescore, n_jobs=n_jobs)
+    if not rescore:
+        found = scan_variance(calls, scan, step, min_cells, n_jobs=n_jobs)
+    if scoring is None:
+        return Discovery(*_most_variable(found, max_regions), replication)
+    peaks, scores, decoys = scan_projections(calls, scan, scoring, n_jobs=n_jobs)
+    if len(peaks) < FEWEST_REGIONS:
+        return Discovery(*_most_variable(found, max_regions), replication)
+    peaks, scores = peaks[order := np.argsort(peaks.starts, kind="stable")], scores[order]
+    count = max(count_discoveries(scores, decoys, fdr), FEWEST_REGIONS)
+    best = top(scores, min(count, max(len(found.windows) // 10, FEWEST_REGIONS)))
+    return Discovery(*_merge(peaks[best], scores[best], max_regions), replication, scoring.guide.n_comps)
+
+
+def _search(
+    calls: Calls, scan: Scan, found: Variances, rng: np.random.Generator, *, settle: bool, n_jobs: int | None
+) -> tuple[float, Scoring | None]:
+    """Test for structure in the most promising windows and, where there is some, embed the cells by them."""
+    promise = _standardised(_standardised(found.agreement) + _standardised(found.variance) / 2)
+    affordable = max(_HELD_ENTRIES / found.n_cells.mean(), _HELD_WINDOWS)
+    held = top(promise, int(np.clip(_CANDIDATE_SHARE * len(promise), _FEWEST_WINDOWS, affordable)))
+    first_choice = top(promise[held], int(np.clip(_FIRST_SHARE * len(promise), _FEWEST_WINDOWS / 4, affordable / 3)))
+    # The odds if a few windows have a promise that is higher by one standard deviation.
+    priors = np.log(VARIABLE_SHARE) + promise[held].clip(max=4) - 0.5
+
+    # The search is iterative and has random steps, so it takes the cells in an order that their data decide.
+    order = np.lexsort((*found.trends.round(9).T, calls.calls_per_cell))
+    residuals = region_residuals(calls, found.windows[held], trends=found.trends, n_jobs=n_jobs)
+    means, sizes, batches = residuals.means[order], residuals.sizes[order], scan.batches[order]
+    del residuals
+    correlation = fit_correlation(means, sizes)
+    entries = Entries.centred(means, sizes, correlation, batches, n_jobs)
+    del means, sizes
+
+    edges = rescoring.fold_edges(found.windows.starts[held])
+    search = rescoring.Rescoring(entries, rescoring.folds_of(found.windows.starts[held], edges), priors, batches, rng)
+    replication = search.find_structure(first_choice)
+    if not settle or replication <= rescoring.STRUCTURE_THRESHOLD:
+        return replication, None
+    guide = rescoring.Guide(search.settle().axes.take(np.argsort(order), axis=1))
+    return replication, Scoring(guide, edges, found.trends, correlation, search.typical_variance)
+
+
+def _standardised(values: np.ndarray) -> np.ndarray:
+    return (values - values.mean(dtype=np.float64)) / (values.std(dtype=np.float64) + 1e-30)
+
+
+def _most_variable(found: Variances, max_regions: int) -> tuple[Intervals, np.ndarray]:
+    best = top(found.variance, int(max(VARIABLE_SHARE * len(found.variance), FEWEST_REGIONS * found.windows.depth)))
+    return _merge(found.windows[best], found.variance[best], max_regions)
+
+
+def _merge(intervals: Intervals, scores: np.ndarray, max_regions: int) -> tuple[Intervals, np.ndarray]:
+    """Join sorted intervals that overlap, each with the best score of its parts, and keep the best."""
+    firsts = np.flatnonzero(np.append(True, intervals.starts[1:] >= intervals.reach[:-1]))
+    merged = Intervals(intervals.starts[firsts], np.maximum.reduceat(intervals.ends, firsts))
+    scores = np.maximum.reduceat(scores, firsts)
+    best = top(scores, max_regions)
+    return merged[best], scores[best].astype(np.float64)

@@ -1,0 +1,88 @@
+"""Principal components of a matrix with gaps."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .entries import Entries
+from .factors import fit_factors
+from .spectrum import Scaled
+
+_SPARE_COMPONENTS = 5
+
+
+@dataclass(frozen=True)
+class Embedding:
+    """Uncorrelated scores, orthonormal loadings, and how many leading components stand out from noise."""
+
+    scores: np.ndarray
+    loadings: np.ndarray
+    variance: np.ndarray
+    variance_ratio: np.ndarray
+    n_signal: int
+
+
+def embed(entries: Entries, levels: np.ndarray, n_comps: int, overlap: float, rng: np.random.Generator) -> Embedding:
+    """Components above the noise are fitted to the observed entries; the others keep their spectral estimate.
+
+    `levels` is each column's mean methylation, and `overlap` the number of columns that hold the same call.
+    """
+    n_cells = entries.shape[0]
+    spectrum = Scaled(entries).spectrum(max(n_comps, 10) + _SPARE_COMPONENTS, rng, overlap=overlap)
+    n_signal = min(spectrum.n_signal, max(n_comps, 10), n_cells - 1)
+    # Columns count by their evidence, so that one that few cells cover does not steer the axes.
+    importance = np.sqrt(entries.column_weights / entries.column_weights.mean())
+    # The variance that noise gives the scores of a typical cell along any one axis.
+    noise = entries.column_squares.sum() / entries.n_entries * entries.shape[1] / entries.cell_weights.mean()
+
+    scores, loadings = np.empty((n_cells, 0)), np.empty((entries.shape[1], 0))
+    if n_signal:
+        depth = entries.cell_weights + 0.2 * entries.cell_weights.mean()
+        scores, loadings = fit_factors(entries, spectrum.cells[:, :n_signal] / np.sqrt(depth)[:, None])
+        scores, loadings = _principal_axes(scores, loadings * importance[:, None])
+        scores, loadings = _limit_level(scores, loadings, levels * (1 - levels) * importance, noise)
+        noise = min(noise, scores[:, -1].var())
+
+    rest = slice(n_signal, max(n_comps, n_signal))
+    ones = np.ones((n_cells, 1))
+    spread = np.sqrt(noise * n_cells * spectrum.squares[rest] / max(spectrum.squares[rest].max(initial=0), 1e-30))
+    scores = np.hstack([scores, _orthogonal_to(np.hstack([ones, scores]), spectrum.cells[:, rest]) * spread])
+    loadings = np.hstack([loadings, _orthogonal_to(loadings, spectrum.columns[:, rest])])
+    variance = scores.var(axis=0, ddof=1)
+    total = max(entries.column_squares.sum() / entries.column_weights.mean(), variance.sum())
+    signs = np.where(loadings.max(axis=0) >= -loadings.min(axis=0), 1, -1)
+    kept = slice(n_comps)
+    return Embedding(
+        (scores * signs)[:, kept],
+        (loadings * signs)[:, kept],
+        variance[kept],
+        variance[kept] / total,
+        min(n_signal, n_comps),
+    )
+
+
+def _principal_axes(scores: np.ndarray, loadings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The PCA of `scores @ loadings.T`, without forming it."""
+    basis, triangle = np.linalg.qr(loadings.astype(np.float64))
+    left, values, right = np.linalg.svd((scores - scores.mean(axis=0, dtype=float)) @ triangle.T, full_matrices=False)
+    return left * values, basis @ right.T
+
+
+def _limit_level(
+    scores: np.ndarray, loadings: np.ndarray, response: np.ndarray, noise: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Keep the global level as one feature, which cannot drown the others.
+
+    It moves every column, each by its `response`, so a small drift would add up to the largest component.
+    """
+    direction = response / max(np.linalg.norm(response), 1e-30)
+    along = direction @ loadings
+    others = _principal_axes(scores, loadings - np.outer(direction, along))[0]
+    limit, variance = max(others[:, 0].var() / 2, 10 * noise), (scores @ along).var()
+    if variance <= limit:
+        return scores, loadings
+    return _principal_axes(scores, loadings - (1 - np.sqrt(limit / variance)) * np.outer(direction, along))
+
+
+def _orthogonal_to(fixed: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    return np.linalg.qr(np.hstack([fixed, vectors]))[0][:, fixed.shape[1] :]

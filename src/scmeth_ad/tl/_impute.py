@@ -1,0 +1,90 @@
+"""Rates for unobserved entries."""
+
+import numpy as np
+from anndata import AnnData
+from threadpoolctl import threadpool_limits
+
+from .._calls.residuals import Residuals
+from .._data import slots
+from .._data.counts import get_counts
+from .._data.layers import layer_tiles, require_counts
+from .._data.record import record_step, writable
+from .._data.residuals import residuals_of_counts
+from .._stats.entries import Entries, evidence, fit_correlation
+from .._stats.factors import regress_columns
+from .._stats.rates import rate
+from .._support.checks import whole_number
+from .._support.memory import require_memory
+
+
+def impute(
+    adata: AnnData, *, n_comps: int | None = None, n_jobs: int | None = None, copy: bool = False
+) -> AnnData | None:
+    """Estimate the rates of unobserved entries from the embedding.
+
+    Each variable's observed shares are regressed on the cells' components, with the weights of
+    :func:`~scmeth_ad.tl.pca` and a ridge that is estimated from all variables. The variables need not be those that
+    the embedding was made from. Imputed rates are for pictures: they are no new evidence, so do not test them.
+
+    Parameters
+    ----------
+    adata
+        Cells x variables with count layers, after :func:`~scmeth_ad.tl.pca`.
+    n_comps
+        How many components to use; by default those above the noise. With 0, a gap gets the variable's mean.
+    n_jobs
+        Threads; by default all usable cores.
+    copy
+        Return a new AnnData, and leave `adata` as it is.
+
+    Returns
+    -------
+    Writes `layers["imputed"]`, dense float32 from 0 to 1. Observed entries have the rate of
+    :func:`~scmeth_ad.pp.rates`. A variable that no cell covers stays NaN.
+
+    Examples
+    --------
+    >>> adata = scm.datasets.simulate()
+    >>> scm.pp.variable_regions(adata)
+    >>> scm.tl.pca(adata)
+    >>> scm.tl.impute(adata)
+    >>> bool((adata.layers["imputed"] >= 0).all())
+    True
+    """
+    require_counts(adata)
+    if slots.X_PCA not in adata.obsm:
+        raise ValueError("The cells have no embedding in obsm['X_pca']. Run scm.tl.pca first.")
+    scores = np.asarray(adata.obsm[slots.X_PCA], dtype=np.float64)
+    if n_comps is None:
+        n_comps = min(adata.uns.get(slots.PCA, {}).get("n_signal", scores.shape[1]), scores.shape[1])
+    scores = scores[:, : whole_number("n_comps", n_comps, minimum=0, maximum=scores.shape[1])]
+    if not np.isfinite(scores).all():
+        raise ValueError("obsm['X_pca'] has values that are not finite. Run scm.tl.pca again.")
+    require_memory(
+        32 * adata.n_obs * adata.n_vars,
+        f"Imputing {adata.n_obs:,} cells x {adata.n_vars:,} variables",
+        "Subset first, as in adata[:, adata.var['highly_variable']].copy().",
+    )
+    counts = get_counts(adata, n_jobs=n_jobs)
+    imputed = _predict(residuals_of_counts(*counts), scores - scores.mean(axis=0), n_jobs)
+    for tile in layer_tiles(*counts, 0, adata.n_vars):
+        imputed[tile.entry_rows, tile.keys] = rate(tile.methylated, tile.unmethylated)
+
+    result = writable(adata, copy=copy)
+    result.layers[slots.IMPUTED] = imputed
+    record_step(result, "impute", n_comps=scores.shape[1])
+    return result if copy else None
+
+
+def _predict(residuals: Residuals, scores: np.ndarray, n_jobs: int | None) -> np.ndarray:
+    means, sizes = residuals.means, residuals.sizes
+    if not means.nnz:
+        raise ValueError("No cell covers any of the variables, so there is nothing to impute from.")
+    with threadpool_limits(1):
+        correlation = fit_correlation(means, sizes)
+        entries = Entries.centred(means, sizes, correlation, np.zeros(len(scores), dtype=np.int64), n_jobs)
+        coefficients = regress_columns(entries, scores)
+        centres = np.bincount(means.indices, evidence(sizes.data, correlation) * means.data, means.shape[1])
+        predicted = scores.astype(np.float32) @ coefficients[:, :-1].T.astype(np.float32)
+    predicted += residuals.levels + centres / np.maximum(entries.column_weights, 1) + coefficients[:, -1]
+    return predicted.clip(0, 1, out=predicted)
