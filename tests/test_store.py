@@ -183,7 +183,7 @@ def saved(cells, store):
         scm.pp.rates(adata)
     subset = [8, 1, 5], np.arange(both[0].n_vars)[::-2]
     scm.io.write(both[0][subset], store.parent / "data.h5ad")
-    return store.parent / "data.h5ad", both[1][subset]
+    return store.parent / "data.h5ad", both[1][subset].copy()
 
 
 def assert_lazy_and_equal(adata, expected):

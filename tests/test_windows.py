@@ -137,7 +137,7 @@ def test_bad_options_change_nothing(options):
 
 def test_results_too_large_for_memory_are_refused(monkeypatch):
     adata = scm.datasets.simulate(200)
-    monkeypatch.setattr("scmeth_ad._support.memory.available_bytes", lambda: 5 * 10**7)
+    monkeypatch.setattr("scmeth_ad._support.memory.available_bytes", lambda: 25 * 10**6)
     with pytest.raises(ValueError, match="larger step"):
         scm.pp.window_counts(adata, step=1)
     with pytest.raises(MemoryError, match="store="):

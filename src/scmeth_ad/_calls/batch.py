@@ -45,7 +45,7 @@ def write_batch(folder: Path, sources: Sequence[CellSource], cells: Sequence[Cel
     blocks = np.union1d(make_keys(np.arange(len(genome.names)), 0), cuts)
     lengths = np.column_stack([_run_lengths(cell.keys(genome), blocks) for cell in cells])
     run_starts = offsets(lengths.ravel())
-    calls = np.empty((2, n_calls), dtype=np.result_type(np.uint32, *{cell.codes.dtype for cell in cells}))
+    calls = np.empty((2, n_calls), dtype=np.uint64 if any(cell.codes.itemsize > 4 for cell in cells) else np.uint32)
     for number, cell in enumerate(cells):
         runs = run_starts[number : -1 : len(cells)].copy(), lengths[:, number].copy()
         _place_runs(cell.keys(genome), cell.codes.astype(calls.dtype), blocks, *runs, calls)

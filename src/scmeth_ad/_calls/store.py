@@ -64,6 +64,11 @@ def store_path(path: str | os.PathLike[str]) -> Path:
     return Path(path).expanduser().resolve()
 
 
+def is_store(path: Path) -> bool:
+    """Whether a path is a Zarr group with batches, as no folder of call files is."""
+    return (path / "zarr.json").is_file() and (path / BATCHES).is_dir()
+
+
 def list_batches(store: Path) -> list[Batch]:
     """Every whole batch, of finished imports or not."""
     return [open_batch(str(metadata.parent)) for metadata in sorted(store.glob(f"{BATCHES}/*/zarr.json"))]

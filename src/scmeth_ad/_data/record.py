@@ -23,6 +23,11 @@ def settings(adata: AnnData) -> Mapping[str, Any]:
     return found
 
 
+def is_non_cpg(adata: AnnData) -> bool:
+    """Whether the calls are of methylation outside CpG, whose rates are low and vary over long stretches."""
+    return str(settings(adata).get(slots.CONTEXT, "CG")).upper().startswith(("CH", "CA", "CT", "CC"))
+
+
 def update_settings(adata: AnnData, changes: Mapping[str, Any]) -> None:
     """Set keys of `.uns["scmeth"]`; None removes one."""
     # A new dict, because views and shallow copies share the old one.

@@ -31,6 +31,7 @@ DISTANCES = "methylation_distances"
 N_SITES = "n_sites"
 MEAN_METHYLATION = "mean_methylation"
 SUBPOPULATION = "subpopulation"
+LEIDEN = "leiden"
 
 # .obs or .var
 DENDROGRAM_ORDER = "dendrogram_order"

@@ -10,8 +10,7 @@ from anndata import AnnData
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Colormap, LinearSegmentedColormap, Normalize, is_color_like, to_hex, to_rgba_array
 
-from .._data import slots
-from .._data.record import settings
+from .._data.record import is_non_cpg
 from .._data.selection import column
 
 GAP = "#d0d0d0"
@@ -38,7 +37,7 @@ def with_gaps(cmap: str | Colormap | None = None) -> Colormap:
 
 def has_low_rates(adata: AnnData) -> bool:
     """Whether the calls are outside CpG, where a uniform prior would swamp the rates and figures show plain shares."""
-    return str(settings(adata).get(slots.CONTEXT, "CG")).upper().startswith(("CH", "CA", "CT", "CC", "HCH"))
+    return is_non_cpg(adata)
 
 
 def rate_limit(rates: np.ndarray) -> float:

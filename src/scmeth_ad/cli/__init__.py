@@ -1,0 +1,5 @@
+"""The `scmeth` command."""
+
+from ._commands import main
+
+__all__ = ["main"]

@@ -1,0 +1,143 @@
+"""The steps of `scmeth run`, from cells with calls to results."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from .. import get, pp, tl
+from .._data import slots
+from .._data.calls import is_store_backed
+from .._data.record import is_non_cpg, step_parameters
+from .._data.selection import column
+from ..report import Results
+from ._console import note, say
+
+MIN_CELLS_FOR_CLUSTERS = 50
+MAX_CELLS_FOR_TREE = 5000
+MIXTURE_WINDOWS = 20_000
+MAX_DENSE_ENTRIES = 25_000_000
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The options of `scmeth run` that shape the analysis."""
+
+    min_sites: int = 1
+    size: int | None = None
+    step: int | None = None
+    n_top: int = 1000
+    resolution: float = 0.5
+    batch_key: str | None = None
+    color: tuple[str, ...] = ()
+    genes: Path | None = None
+    n_jobs: int | None = None
+
+
+def analyse(adata: AnnData, settings: Settings) -> Results:
+    """Run every step that the data allow. `adata` becomes the cells x windows result."""
+    for key in filter(None, [*settings.color, settings.batch_key]):
+        column(adata, "obs", key)
+    every_cell = AnnData(obs=adata.obs.copy())
+    pp.filter_cells(adata, min_sites=settings.min_sites)
+    if adata.n_obs < 2:
+        raise ValueError("Only one cell has enough calls, and comparing cells takes two. Give one file for each cell.")
+    if adata.n_obs < every_cell.n_obs:
+        note(
+            f"{every_cell.n_obs - adata.n_obs:,} cells cover fewer than {settings.min_sites:,} sites and are left out."
+        )
+    _rank_windows(adata, settings)
+    with _optional("The beta mixture"):
+        _fit_mixture(adata, settings)
+    regions = markers = None
+    with _optional("The embedding"):
+        regions = _embed(adata, settings)
+    if regions is not None and regions.n_obs >= MIN_CELLS_FOR_CLUSTERS:
+        _cluster(regions, settings)
+        with _optional("The search for markers"):
+            markers = _find_markers(regions, settings)
+        adata.obs, adata.obsm = regions.obs.copy(), dict(regions.obsm)
+    elif regions is not None:
+        note(f"Leiden clusters, UMAP and markers need {MIN_CELLS_FOR_CLUSTERS} cells. See the dendrogram instead.")
+    for result in (adata, regions):
+        if result is not None and (is_store_backed(result) or result.n_obs * result.n_vars <= MAX_DENSE_ENTRIES):
+            pp.rates(result, n_jobs=settings.n_jobs)
+    return Results(every_cell, adata, regions, markers, settings.color)
+
+
+@contextmanager
+def _optional(step: str) -> Iterator[None]:
+    """Data too sparse for one step should still get the results of the others."""
+    try:
+        yield
+    except ValueError as error:
+        note(f"{step} was skipped. {error}")
+
+
+def _rank_windows(adata: AnnData, settings: Settings) -> None:
+    size = settings.size or (100_000 if is_non_cpg(adata) else 3000)
+    step = settings.step or (size if is_non_cpg(adata) else max(1, size // 5))
+    say(f"Counting {adata.obs[slots.N_SITES].sum():,} calls of {adata.n_obs:,} cells in windows")
+    pp.window_counts(adata, size=size, step=step, n_jobs=settings.n_jobs)
+    say(f"Ranking {adata.n_vars:,} windows by variance")
+    min_cells = int(np.clip(adata.n_obs // 2, 2, 5))
+    pp.highly_variable_sites(adata, n_top=settings.n_top, min_cells=min_cells, n_jobs=settings.n_jobs)
+    if adata.n_obs <= MAX_CELLS_FOR_TREE:
+        tl.distances(adata, n_jobs=settings.n_jobs)
+        tl.dendrogram(adata, n_clusters=2, n_jobs=settings.n_jobs)
+
+
+def _fit_mixture(adata: AnnData, settings: Settings) -> None:
+    rank = adata.var[slots.VARIANCE_LOWER].rank(ascending=False, method="first")
+    tested = (rank <= MIXTURE_WINDOWS).to_numpy()
+    say(f"Fitting the beta mixture in the {tested.sum():,} most variable windows")
+    tl.beta_mixture(adata, mask_var=tested, n_jobs=settings.n_jobs)
+    tl.subpopulations(adata)
+
+
+def _embed(windows: AnnData, settings: Settings) -> AnnData:
+    if is_non_cpg(windows):
+        regions = windows.copy()
+        mask = np.ones(regions.n_vars, dtype=bool)
+    else:
+        say("Finding variable regions")
+        min_cells = int(np.clip(windows.n_obs // 2, 2, 5))
+        regions = pp.variable_regions(
+            windows, min_cells=min_cells, batch_key=settings.batch_key, n_jobs=settings.n_jobs, copy=True
+        )
+        mask = None
+    assert regions is not None
+    say(f"Embedding the cells by {regions.n_vars:,} regions")
+    tl.pca(regions, mask_var=mask, batch_key=settings.batch_key, n_jobs=settings.n_jobs)
+    if settings.genes is not None:
+        tl.annotate(regions, settings.genes)
+    return regions
+
+
+def _cluster(regions: AnnData, settings: Settings) -> None:
+    say("Clustering, and laying the cells out with UMAP")
+    import scanpy as sc
+
+    n_signal = int(regions.uns[slots.PCA]["n_signal"])
+    n_pcs = min(max(n_signal, 2), regions.obsm[slots.X_PCA].shape[1])
+    sc.pp.neighbors(regions, use_rep=slots.X_PCA, n_pcs=n_pcs)
+    sc.tl.umap(regions)
+    if step_parameters(regions, "variable_regions").get("structure_found", n_signal > 0):
+        sc.tl.leiden(regions, resolution=settings.resolution, flavor="igraph", n_iterations=2)
+    else:  # Leiden would cut even one cloud into pieces
+        regions.obs[slots.LEIDEN] = pd.Categorical(["0"] * regions.n_obs)
+
+
+def _find_markers(regions: AnnData, settings: Settings) -> pd.DataFrame | None:
+    n_clusters = regions.obs[slots.LEIDEN].nunique()
+    if n_clusters < 2:
+        note("The cells form one cluster, so there are no markers.")
+        return None
+    say(f"Ranking markers of {n_clusters} clusters")
+    tl.rank_regions_groups(regions, slots.LEIDEN, batch_key=settings.batch_key, n_jobs=settings.n_jobs)
+    markers = get.markers(regions, max_qvalue=0.05)
+    return markers.join(regions.var.filter(["nearest_gene", "gene_distance"]), on="name")

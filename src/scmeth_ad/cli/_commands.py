@@ -1,0 +1,130 @@
+"""The commands and their options. The work is imported only once it is asked for, so that `--help` is quick."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .. import __version__
+from ._console import plain_messages
+
+Command = Callable[..., None]
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_FOLDER = click.Path(file_okay=False, path_type=Path)
+_COUNT = click.IntRange(min=1)
+
+
+def _options(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+_reading = _options(
+    click.argument("paths", nargs=-1, required=True, metavar="FILES_OR_FOLDER..."),
+    click.option("--format", default="auto", help="The files' format, where it cannot be told from them."),
+    click.option("--context", default="CG", help="The cytosines to read: CG, CH, CHG, CHH, or GC for accessibility."),
+    click.option("--merge-strands", is_flag=True, help="Add the two strands of each CpG."),
+    click.option("--exclude-chrom", "exclude_chroms", multiple=True, help="Leave a chromosome out. May be repeated."),
+    click.option("--blacklist", type=_FILE, help="A BED file of regions to leave out."),
+)
+_jobs = click.option("--jobs", "-j", "n_jobs", type=_COUNT, help="Threads.  [default: all usable cores]")
+_overwrite = click.option("--overwrite", is_flag=True, help="Replace earlier results.")
+_sample_sheet = click.option("--sample-sheet", type=_FILE, help="A CSV or TSV table with a row for each cell.")
+_genes = click.option("--genes", type=_FILE, help="A GTF, GFF or BED file, to name the gene nearest to each region.")
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110})
+@click.version_option(__version__)
+def main() -> None:
+    """Single-cell DNA methylation: which cells differ, and where.
+
+    Start with `scmeth demo`, then `scmeth run FOLDER --out results`.
+    """
+
+
+@main.command()
+@_reading
+@click.option("--out", "-o", required=True, type=_FOLDER, help="The folder for the results.")
+@_sample_sheet
+@_genes
+@click.option("--color", multiple=True, help="A column of the sample sheet to show in figures. May be repeated.")
+@click.option("--batch-key", help="A column of the sample sheet with batches, which must not drive the clusters.")
+@click.option("--min-sites", type=_COUNT, default=1, help="Drop cells that cover fewer sites.")
+@click.option("--size", type=_COUNT, help="The windows' width.  [default: 3000; outside CpG and GpC, 100000]")
+@click.option("--step", type=_COUNT, help="Bases between windows.  [default: size / 5; outside CpG and GpC, size]")
+@click.option("--n-top", type=_COUNT, default=1000, help="How many windows count as highly variable.")
+@click.option("--resolution", type=click.FloatRange(min=0, min_open=True), default=0.5, help="Higher: more clusters.")
+@click.option("--store", type=_FOLDER, help="Keep the calls on disk here.  [default: OUT/calls.zarr for large input]")
+@_jobs
+@_overwrite
+@plain_messages
+def run(**options: Any) -> None:
+    """From one file of calls per cell to figures, tables, h5ad files and a report.
+
+    FILES_OR_FOLDER may also be a store from `scmeth import`. Open OUT/report.html first; it explains the other files.
+
+    \b
+    Example:
+      scmeth run calls/ --out results --sample-sheet cells.csv --color tissue
+    """  # noqa: D301
+    from ._run import run_files
+
+    run_files(**options)
+
+
+@main.command()
+@click.option("--out", "-o", default="scmeth_demo", type=_FOLDER, help="The folder for the results.")
+@_jobs
+@_overwrite
+@plain_messages
+def demo(**options: Any) -> None:
+    """Run the whole analysis on simulated cells. Nothing is downloaded."""
+    from ._run import run_demo
+
+    run_demo(**options)
+
+
+@main.command("import")
+@_reading
+@click.option("--store", "--out", "-o", required=True, type=_FOLDER, help="The store to make, finish or add cells to.")
+@_jobs
+@plain_messages
+def import_(**options: Any) -> None:
+    """Read files into a store on disk, for data larger than memory.
+
+    Run it again to finish an interrupted import, or with more files to add cells.
+    """
+    from ._run import import_files
+
+    import_files(**options)
+
+
+@main.command()
+@click.argument("h5ad", type=_FILE)
+@click.option("--groupby", required=True, help="The column of the cells' table, or of the sample sheet, with groups.")
+@click.option("--group", help="The group to test.  [default: each group]")
+@click.option("--reference", default="rest", help="The group to compare with.")
+@click.option("--out", "-o", required=True, type=_FOLDER, help="The folder for dmrs.tsv, dmrs.bed and volcano.png.")
+@_sample_sheet
+@click.option("--sample-key", help="A column of donors or replicates, which then are the units of the test.")
+@click.option("--batch-key", help="A column of batches, within which groups are compared.")
+@click.option("--max-qvalue", type=click.FloatRange(0, 1, min_open=True), default=0.05, help="The limit for dmrs.bed.")
+@_genes
+@_jobs
+@_overwrite
+@plain_messages
+def diff(**options: Any) -> None:
+    """Find differentially methylated regions between groups of a saved h5ad.
+
+    \b
+    Example:
+      scmeth diff results/regions.h5ad --groupby leiden --group 0 --reference 1 --out dmrs
+    """  # noqa: D301
+    from ._diff import compare_groups
+
+    compare_groups(**options)

@@ -1,0 +1,41 @@
+"""`scmeth diff`."""
+
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+
+from .. import io, pl, report, tl
+from ._console import say
+from ._folder import result_folder
+
+
+def compare_groups(
+    *,
+    h5ad: Path,
+    groupby: str,
+    out: Path,
+    overwrite: bool,
+    sample_sheet: Path | None,
+    genes: Path | None,
+    max_qvalue: float,
+    **options: Any,
+) -> None:
+    """Write the regions in which groups differ."""
+    with result_folder(out, ["dmrs.tsv", "dmrs.bed", "volcano.png"], overwrite=overwrite) as folder:
+        adata = io.read_h5ad(h5ad)
+        if sample_sheet is not None:
+            io.add_sample_sheet(adata, sample_sheet)
+        say(f"Comparing the groups of {groupby!r} among {adata.n_obs:,} cells")
+        dmrs = tl.find_dmrs(adata, groupby, **options)
+        if genes is not None:
+            tl.annotate(dmrs, genes)
+        called = dmrs[dmrs["qvalue"] < max_qvalue]
+        folder.write_table(dmrs, "dmrs.tsv")
+        io.write_bed(called.assign(name=called["group"]), folder.path("dmrs.bed"))
+        if len(dmrs):
+            matplotlib.use("agg")
+            folder.path("volcano.png").write_bytes(report.as_png(pl.volcano(dmrs, alpha=max_qvalue, show=False)))
+    say(
+        f"{len(called):,} regions have q < {max_qvalue:g}. They are in {out / 'dmrs.bed'}; dmrs.tsv has all candidates."
+    )

@@ -1,0 +1,51 @@
+"""A folder of results, whose files appear together or not at all."""
+
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+
+from .._genome.chromosomes import some_names
+from .._support.files import written_whole
+
+
+@dataclass
+class ResultFolder:
+    """Hands out temporary paths for the files of `folder`."""
+
+    folder: Path
+    stack: ExitStack
+    names: list[str] = field(default_factory=list)
+
+    def path(self, name: str) -> Path:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.names.append(name)
+        return self.stack.enter_context(written_whole(self.folder / name))
+
+    def write_table(self, table: pd.DataFrame, name: str) -> None:
+        """Write tab-separated text in which a spreadsheet finds no formula."""
+        text = {label: table[label].map(_inert) for label in table if not pd.api.types.is_numeric_dtype(table[label])}
+        safe = table.assign(**text).rename(columns=_inert)
+        safe.to_csv(self.path(name), sep="\t", index=False, float_format="%.6g", na_rep="NA")
+
+
+def _inert(value: object) -> object:
+    formula = isinstance(value, str) and len(value) > 1 and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{value}" if formula else value
+
+
+@contextmanager
+def result_folder(folder: Path, names: Collection[str], *, overwrite: bool) -> Iterator[ResultFolder]:
+    """Claim these file names. On success, files of an earlier run that this one did not write are removed."""
+    taken = [name for name in names if (folder / name).exists()]
+    if taken and not overwrite:
+        raise FileExistsError(
+            f"{folder} already holds results ({some_names(taken, 3)}). Choose another --out, or pass --overwrite."
+        )
+    with ExitStack() as stack:
+        results = ResultFolder(folder, stack)
+        yield results
+    for name in set(taken) - set(results.names):
+        (folder / name).unlink()

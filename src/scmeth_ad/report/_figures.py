@@ -1,0 +1,71 @@
+"""The figures of an analysis."""
+
+from collections.abc import Iterator, Sequence
+from io import BytesIO
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from anndata import AnnData
+from matplotlib.figure import Figure
+
+from .. import pl
+from .._data import slots
+from ..pl._colors import annotation
+from ..pl._style import PAGE_WIDTH, colorbar, label, legend, new_figure, point_style, tidy
+from ._results import Results
+
+
+def draw_figures(results: Results) -> Iterator[tuple[str, Any]]:
+    """Each figure that the results allow, with its file's name."""
+    windows, regions = results.windows, results.regions
+    groups = [key for key in (slots.LEIDEN, slots.DENDROGRAM_CLUSTER) if key in windows.obs][:1]
+    color = list(dict.fromkeys([*results.color, *groups]))
+    yield "qc.png", pl.qc(results.every_cell, color=next(iter(results.color), None), show=False)
+    yield "highly_variable_sites.png", pl.highly_variable_sites(windows, show=False)
+    yield "dendrogram.png", pl.dendrogram(windows, color=color, show=False)
+    yield "distances.png", pl.distances(windows, color=color, show=False)
+    clustered = regions is not None and results.markers is not None and len(results.markers) > 0
+    best = regions if regions is not None and clustered else windows
+    yield "variable_regions.png", pl.variable_regions(best, color=color, show=False)
+    if regions is not None:
+        yield "embedding.png", _embedding(regions, color)
+    if regions is not None and results.markers is not None and clustered:
+        yield "markers.png", pl.markers(regions, show=False)
+        locus = results.markers["name"].iloc[results.markers["pvalue"].argmin()]
+    else:
+        locus = windows.var[slots.HIGHLY_VARIABLE_RANK].idxmin()
+    yield "locus.png", pl.locus(best, locus, flank=8000, groupby=next(iter(groups), None), show=False)
+    if slots.SUBSET_SPECIFIC in windows.var and windows.var[slots.SUBSET_SPECIFIC].any():
+        yield "memberships.png", pl.memberships(windows, color=color, show=False)
+        split = windows.var.loc[windows.var[slots.SUBSET_SPECIFIC], slots.MIXTURE_LRT].idxmax()
+        yield "beta_mixture.png", pl.beta_mixture(windows, split, show=False)
+
+
+def as_png(drawn: Any) -> bytes:
+    """Render and close the figure that a plot returned, or the one that holds its axes."""
+    figure = drawn if isinstance(drawn, Figure) else drawn.get_figure(root=True)
+    picture = BytesIO()
+    figure.savefig(picture, format="png", dpi=200)
+    plt.close(figure)
+    return picture.getvalue()
+
+
+def _embedding(regions: AnnData, color: Sequence[str]) -> Figure:
+    """Without scanpy, whose import would take longer than the whole analysis of a few cells."""
+    bases = {name: regions.obsm[key] for name, key in (("PC", slots.X_PCA), ("UMAP", "X_umap")) if key in regions.obsm}
+    keys = [*color, slots.MEAN_METHYLATION, slots.N_SITES]
+    panels = [("PC", keys[0])] * (len(bases) - 1) + [(list(bases)[-1], key) for key in keys]
+    n_rows = (len(panels) + 1) // 2
+    figure = new_figure((PAGE_WIDTH, 2.5 * n_rows))
+    for number, (basis, key) in enumerate(panels, start=1):
+        ax = tidy(figure.add_subplot(n_rows, 2, number))
+        x, y = np.pad(bases[basis], ((0, 0), (0, 1)))[:, :2].T
+        colors = annotation(regions, key)
+        ax.scatter(x, y, c=colors.colors, **point_style(len(x)))
+        label(ax, x=f"{basis} 1", y=f"{basis} 2", title=key)
+        if colors.scale is not None:
+            colorbar(colors.scale, "", ax=ax)
+        else:
+            legend(ax, colors.categories or {})
+    return figure

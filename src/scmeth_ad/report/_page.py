@@ -1,0 +1,92 @@
+"""One HTML page that needs no other file. The template escapes all text."""
+
+import platform
+from base64 import b64encode
+from collections.abc import Mapping, Sequence
+from importlib.metadata import version
+from typing import Any
+
+import jinja2
+import pandas as pd
+
+from .._data import slots
+from .._data.record import settings
+from .._genome.chromosomes import some_names
+from ._results import OUTPUTS, Results
+
+_LIBRARIES = ("scmeth_ad", "anndata", "scanpy", "numpy", "scipy", "pandas", "numba", "polars", "zarr")
+_TABLE_ROWS = 15
+_MAX_CELL_ROWS = 1000
+
+
+def render(
+    results: Results,
+    pictures: Mapping[str, bytes],
+    *,
+    files: Sequence[str],
+    options: Mapping[str, Any],
+    notes: Sequence[str],
+) -> str:
+    """The report, with the PNG `pictures` inside it."""
+    windows, regions = results.windows, results.regions
+    steps = {**settings(windows)[slots.STEPS], **({} if regions is None else settings(regions)[slots.STEPS])}
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    environment.filters["shown"] = _shown
+    return environment.get_template("page.html").render(
+        summary=_summary(results),
+        notes=notes,
+        pictures={name: b64encode(picture).decode() for name, picture in pictures.items()},
+        cells=windows.obs.rename_axis("cell").head(_MAX_CELL_ROWS).reset_index(),
+        n_cells=windows.n_obs,
+        splits=_best_splits(windows.var),
+        markers=_best_markers(results.markers),
+        files={name: text for name, text in OUTPUTS.items() if name in files},
+        options=options,
+        steps={name: {k: v for k, v in step.items() if k != slots.MADE_FROM} for name, step in steps.items() if step},
+        versions={"Python": platform.python_version(), **{name: version(name) for name in _LIBRARIES}},
+    )
+
+
+def _summary(results: Results) -> dict[str, Any]:
+    obs, var = results.windows.obs, results.windows.var
+    context = settings(results.windows)[slots.CONTEXT]
+    summary = {
+        "cells": len(obs),
+        "sites per cell (median)": int(obs[slots.N_SITES].median()),
+        f"{context} methylation (median)": f"{obs[slots.MEAN_METHYLATION].median():.1%}",
+    }
+    if results.regions is not None:
+        summary["variable regions"] = results.regions.n_vars
+    if slots.SUBSET_SPECIFIC in var:
+        summary["subset-specific windows"] = int(var[slots.SUBSET_SPECIFIC].sum())
+    if slots.LEIDEN in obs:
+        summary["clusters"] = obs[slots.LEIDEN].nunique()
+    return summary
+
+
+def _best_splits(var: pd.DataFrame) -> pd.DataFrame | None:
+    if slots.SUBSET_SPECIFIC not in var:
+        return None
+    best = var[var[slots.SUBSET_SPECIFIC]].nlargest(_TABLE_ROWS, slots.MIXTURE_LRT)
+    columns = {slots.N_CELLS: "cells", "mixture_difference": "difference between states", slots.MIXTURE_QVALUE: "q"}
+    return best[list(columns)].rename(columns=columns).rename_axis("window").reset_index()
+
+
+def _best_markers(markers: pd.DataFrame | None) -> pd.DataFrame | None:
+    if markers is None:
+        return None
+    columns = ["group", "name", "nearest_gene", "mean_group", "mean_reference", "difference", "qvalue"]
+    names = {"group": "cluster", "name": "region", "mean_group": "in the cluster", "mean_reference": "in the rest"}
+    return markers.groupby("group", observed=True).head(5).filter(columns).rename(columns=names)
+
+
+def _shown(value: Any) -> str:
+    if pd.api.types.is_list_like(value):
+        return some_names(value, 20)
+    if pd.isna(value):
+        return "NA"
+    if pd.api.types.is_integer(value):
+        return f"{value:,}"
+    return f"{value:.3g}" if pd.api.types.is_float(value) else str(value)
