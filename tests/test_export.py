@@ -198,5 +198,7 @@ def test_a_cluster_gives_the_same(tmp_path, tiny_chunks):
         ]
 
     expected = results()
-    with Client(processes=False, n_workers=1, threads_per_worker=2, dashboard_address=None):
+    with Client(
+        processes=False, protocol="tcp://", host="127.0.0.1", n_workers=1, threads_per_worker=2, dashboard_address=None
+    ):
         np.testing.assert_equal(results(), expected)

@@ -60,6 +60,7 @@ def rows(frame):
         BED.replace("100000", "1e+05").replace("100300", "100,300").replace("200", "200.0"),
         "browser hide all\ntrack name=x description='a b'\n# a note\n\n" + BED + "\t\t\n",
         "My regions of 2024\n\n" + BED,
+        "# chrom start end\n" + BED,
         "#chrom chromStart chromEnd name score strand\n" + BED,
         "Title,,,\nName,Strand,Chr,Start,End\na,+,chr1,100,200\nb,-,chr2,100000,100300",
         '"seqnames" "start" "end" "width" "strand" "name"\n"1" "chr1" 101 200 100 "+" "a"\n'
@@ -80,6 +81,8 @@ def test_bed_as_people_save_it(saved, content):
         (BED + "chr1\t-1\t5\n", "line 3: the start '-1'"),
         (BED + "chr1\t1.000\t5000\n", "line 3: the start '1.000'"),
         (BED + "chr1\t1\t5\tc\t0\tup\n", "line 3: the strand 'up'"),
+        (BED.replace("\ta", '\t"a'), "line 1.*quote"),
+        ("chrom start end\n7 1 100 200\n", "line 2 has one column more"),
         ("chr1\tx\t5\n" + BED, "line 1"),
         ("chrom\tstart_1based\tend_inclusive\n" + BED, "line 1.*0-based"),
         (BED.encode("utf-16"), "UTF-8"),

@@ -1,5 +1,4 @@
 import anndata
-import numpy as np
 import pandas as pd
 import pytest
 
@@ -33,6 +32,7 @@ def add(tmp_path):
         "sep=;\n" + SHEET.replace(",", ";").replace(".", ","),
         "\ufeff" + SHEET.replace("\n", ",,\r\n,,,\r\n"),
         "Plate 3,,,\n\n" + SHEET,
+        "Exported,2024,by lab\n" + SHEET,
         "Plate 3, sorted in May\n" + SHEET,
         SHEET.replace("cell,", ","),
         SHEET.replace("cell,", "").replace(",", " "),
@@ -55,6 +55,40 @@ def test_types_and_gaps_survive_saving(add):
     assert obs.loc["2", ["lot", "ok", "mC_C", "well"]].tolist() == ["1", False, 0.5, "2E1"]
     assert obs.loc["3"].isna().all()
     assert obs["empty"].isna().all()
+
+
+def column(add, *values):
+    text = "cell\tx\n" + "".join(f"c{row}\t{value}\n" for row, value in enumerate(values))
+    return add(text, cells(*(f"c{row}" for row in range(len(values)))))["x"].tolist()
+
+
+@pytest.mark.parametrize(
+    ("texts", "values"),
+    [
+        (["1,200,000", "3,400"], [1_200_000, 3400]),
+        (["1.200.000", "3.400"], [1_200_000, 3400]),
+        (["1\u00a0234,5", "0,125"], [1234.5, 0.125]),
+        (["1.234", "2"], [1.234, 2]),
+        (["inf", "1e-03"], [float("inf"), 0.001]),
+        (["Jose\u0301", "Jos\u00e9"], ["Jos\u00e9"] * 2),
+    ],
+)
+def test_values_as_people_type_them(add, texts, values):
+    assert column(add, *texts) == values
+
+
+@pytest.mark.parametrize(
+    ("texts", "message"),
+    [
+        (["3,400", "900"], "thousands or a decimal"),
+        (["0.5", "0.7", "about 1"], "'about 1' is not a number"),
+        (["1.1", "1.10"], "the same number"),
+        (["glia", "Glia"], "both 'glia' and 'Glia'"),
+    ],
+)
+def test_doubtful_values_stay_text(add, texts, message):
+    with pytest.warns(UserWarning, match=message):
+        assert column(add, *texts) == texts
 
 
 def test_a_longer_name_is_another_cell(add):
@@ -92,10 +126,8 @@ def test_a_table_from_another_assay(tmp_path):
     rna = pd.DataFrame(
         {"cluster": pd.Categorical(["b", "c", "a"], ["c", "b", "a"]), "mixed": [1, "x", None]}, [1, 2, 3]
     )
-    with pytest.raises(ValueError, match="'n_sites', which would replace"):
-        scm.io.add_sample_sheet(adata, rna.assign(n_sites=0))
-    assert list(adata.obs) == ["n_sites"]
-    scm.io.add_sample_sheet(adata, rna.assign(depth=np.array([1, 2, 3])))
+    with pytest.warns(UserWarning, match="n_sites, which were measured"):
+        scm.io.add_sample_sheet(adata, rna.assign(n_sites=0, depth=[1, 2, 3]))
     adata.write_h5ad(tmp_path / "a.h5ad")
     assert adata.obs.to_numpy().tolist() == [[5, "c", "x", 2], [6, "b", "1", 1]]
     assert list(adata.obs["cluster"].cat.categories) == ["c", "b"]

@@ -112,7 +112,7 @@ def _add_by_group(codes: np.ndarray, n_groups: int, tiles: Iterable[Tile], n_col
     sums = np.zeros((3, (n_groups + 1) * n_columns), dtype=np.int64)  # the extra group takes cells without a label
     for tile in tiles:
         places = np.repeat(codes[tile.rows] * n_columns, np.diff(tile.indptr)) + tile.keys
-        for of_layer, values in zip(sums, (tile.methylated, tile.unmethylated, 1), strict=True):
+        for of_layer, values in zip(sums, (tile.methylated, tile.unmethylated, np.array(1)), strict=True):
             np.add.at(of_layer, places, values)
     return sums.reshape(3, n_groups + 1, n_columns)[:, :n_groups].transpose(2, 0, 1)
 

@@ -18,7 +18,7 @@ _SPELLINGS = {
     "chrom": ("chrom", "chr", "chromosome", "seqnames", "seqname", "contig"),
     "start": ("start", "chromstart"),
     "end": ("end", "chromend", "stop"),
-    "name": ("name",),
+    "name": ("name", "genename", "gene"),
     "strand": ("strand",),
     "width": ("width",),
     "gene_id": ("geneid",),
@@ -27,7 +27,7 @@ _SPELLINGS = {
     "block_starts": ("blockstarts", "chromstarts"),
 }
 _STRANDS = {"+": "+", "-": "-", "1": "+", "+1": "+", "-1": "-", "\u2212": "-", ".": ".", "*": ".", "?": ".", "": "."}
-_NUMBER = re.compile(r"[-+]?\d[\d.,' ]*(e[-+]?\d+)?", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+]?\d[\d.,' \u00a0\u202f]*(e[-+]?\d+)?", re.IGNORECASE)
 _NO_ROW = re.compile(r'\s*"?(#|track\s|browser\s)')
 _TITLE_LINES = 50
 
@@ -44,7 +44,7 @@ def read_bed(path: FilePath) -> pd.DataFrame:
     texts: dict[str, list[str]] = {name: [] for name in columns}
     wanted = [(texts[name].append, place) for name, place in columns.items()]
     try:
-        for number, fields in split_rows(body, separator):
+        for number, fields in split_rows(body, separator, line_breaks=False):
             numbers.append(number)
             for append, place in wanted:
                 append(fields[place] if place < len(fields) else "")
@@ -87,19 +87,20 @@ def _named_columns(header: Sequence[object]) -> dict[str, int] | None:
 
 def _layout(lines: list[str], path: FilePath) -> tuple[int, str, dict[str, int]]:
     """The number of lines above the first region, the separator, and the place of each column."""
-    header: tuple[int, str, dict[str, int]] | None = None
+    header: tuple[int, str, dict[str, int], int] | None = None
     above: list[int] = []
     for number, line in islice(((n, line) for n, line in enumerate(lines) if line.strip()), 10_000):
-        splits = {sep: fields for sep in SEPARATORS for _, fields in split_rows([line[:10_000]], sep)}
+        text = line[:10_000].lstrip("# ")
+        splits = {sep: fields for sep in SEPARATORS for _, fields in split_rows([text], sep)}
         for separator, fields in splits.items():
             if columns := _named_columns(fields):
-                header = number + 1, separator, columns
+                header = number + 1, separator, columns, len(fields)
                 break
         else:
             if _NO_ROW.match(line) or not any(re.search(r"\w", field) for field in splits.get(",", [])):
                 continue
             if header:
-                return _below_header(*header, lines[number])
+                return _below_header(*header, line, f"{path}, line {number + 1}")
             for separator, fields in splits.items():
                 if len(fields) >= 3 and all(map(_NUMBER.fullmatch, fields[1:3])):
                     _refuse_unread_rows(lines, above, separator, path)
@@ -111,14 +112,21 @@ def _layout(lines: list[str], path: FilePath) -> tuple[int, str, dict[str, int]]
     raise ValueError(f"{path} holds no regions: rows of chrom, start and end as in BED, or a GTF or GFF.{found}")
 
 
-def _below_header(first: int, separator: str, columns: dict[str, int], row: str) -> tuple[int, str, dict[str, int]]:
+def _below_header(
+    first: int, separator: str, columns: dict[str, int], n_headings: int, row: str, where: str
+) -> tuple[int, str, dict[str, int]]:
     """A comment that names the columns need not be separated as they are. R leaves row names without a heading."""
-    separator = "\t" if "\t" in row else separator
+    if "\t" in row and (separator == " " or separator not in row):
+        separator = "\t"
     fields = next(split_rows([row], separator))[1]
     start, end = columns["start"], columns["end"]
     numeric = [bool(_NUMBER.fullmatch(field)) for field in fields]
     if end == start + 1 and numeric[start : end + 2] == [False, True, True]:
         columns = {name: place + 1 for name, place in columns.items()}
+    elif len(fields) == n_headings + 1 and fields[0].isdecimal() and fields[-1] and all(numeric[start : end + 2]):
+        raise ValueError(f"{where} has one column more than the header. If the first holds row names, remove it.")
+    elif (start, end) == (1, 2):  # a BED whose header names only its first columns
+        columns = {name: place for name, place in _BED_COLUMNS.items() if place >= n_headings} | columns
     return first, separator, columns
 
 

@@ -73,7 +73,7 @@ def write_bed(
             raise ValueError("mask_var is for an AnnData. Pass only the wanted rows of a table.")
         mask = np.asarray(column(data, "var", mask_var) if isinstance(mask_var, str) else mask_var)
         keeps_none = mask.dtype == bool and mask.shape == (data.n_vars,) and not mask.any()
-        rows = [] if keeps_none else chosen_variables(data, mask)
+        rows = np.flatnonzero(mask) if keeps_none else chosen_variables(data, mask)
         regions, table = regions.iloc[rows], table.iloc[rows]
     fields = [regions["chrom"], regions["start"], regions["end"]]
     fields.append(regions["name"] if "name" in regions else interval_names(regions).to_series())

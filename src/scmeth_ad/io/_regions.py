@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ from ._bed import read_bed, regions_from_frame
 from ._gtf import is_gtf, read_features
 from ._tables import FilePath
 
-Regions = FilePath | pd.DataFrame
+Regions: TypeAlias = FilePath | pd.DataFrame
 
 _AT_THE_START = ("promoter", "tss")
 

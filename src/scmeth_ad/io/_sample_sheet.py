@@ -1,6 +1,7 @@
 """A table about the cells, joined to `.obs` by name."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,11 +12,11 @@ from .._data import slots
 from .._data.record import settings, writable
 from .._genome.chromosomes import some_names
 from .._support.log import warn
+from ._sheet_values import typed
 from ._tables import SEPARATORS, FilePath, read_lines, split_rows
 
-_MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "<NA>")
 _MEASURED = (slots.N_SITES, "n_methylated", "n_unmethylated", slots.MEAN_METHYLATION)
-_NAME_HEADINGS = ("cell", "cellid", "cellname", "barcode", "obsnames", "file", "filename", "path")
+_NAME_HEADINGS = ("cell", "cellid", "cellname", "barcode", "sample", "sampleid", "obsnames", "file", "filename", "path")
 _SNIFFED_LINES = 200
 
 
@@ -41,9 +42,9 @@ def add_sample_sheet(
 
     Returns
     -------
-    Writes every other column to `.obs`, in place of any with the same name. Columns of numbers become numbers,
-    unless one has a leading zero, as in `007`; text becomes categorical. A `/` in a heading becomes `_`, because an
-    h5ad file cannot hold it.
+    Writes every other column to `.obs`, in place of any with the same name, except `n_sites` and the other totals of
+    the calls. Columns of numbers become numbers, unless one has a leading zero, as in `007`; text becomes
+    categorical. A `/` in a heading becomes `_`, because an h5ad file cannot hold it.
 
     Examples
     --------
@@ -70,12 +71,13 @@ def add_sample_sheet(
     kept = [place for place, name in enumerate(table.columns) if place != key and name not in ("", "_index")]
     table = table.iloc[:, kept]
     if measured := [name for name in _MEASURED if name in table and name in adata.obs]:
-        raise ValueError(f"{origin} has a column {measured[0]!r}, which would replace the measured one. Rename it.")
+        warn(f"{origin} has {some_names(measured)}, which were measured from the calls. The measured values stay.")
+        table = table.drop(columns=measured)
     table = _one_row_each(table, names, origin)
     if len(unlisted := adata.obs_names.difference(table.index, sort=False)):
         warn(f"{origin} has no row for {len(unlisted):,} cells ({some_names(unlisted)}). Their values are missing.")
-    from_text = not isinstance(sheet, pd.DataFrame)
-    columns = {name: _storable(table[name], adata.obs_names, from_text) for name in table}
+    given = (table[name] if isinstance(sheet, pd.DataFrame) else typed(table[name], origin) for name in table)
+    columns = {values.name: _storable(values.infer_objects(), adata.obs_names) for values in given}
     result = writable(adata, copy=copy)
     result.obs = result.obs.assign(**columns)
     if result.obs.index.name in columns:
@@ -88,25 +90,33 @@ class _CellFinder:
 
     def __init__(self, names: Sequence[str]) -> None:
         self.names = names
-        self._known = set(names)
+        self._known = {_composed(name): name for name in names} | {name: name for name in names}
 
     def find(self, text: str) -> str | None:
         if text in self._known:
-            return text
+            return self._known[text]
         *folders, file = re.split(r"[/\\]", text)
         # The longest name wins, so that `a.1.cov` is the cell `a.1` even if there is a cell `a`.
         # A suffix starts with a letter; else the row of a cell `a.2` that was filtered out would pass for `a`.
         suffixes = re.finditer(r"\.(?=[A-Za-z])|_(?=allc|CpG|bismark)", file) if "." in file else ()
         stems = [file, *(file[: match.start()] for match in reversed(list(suffixes)))]
         folder = folders[-1] if folders else ""
-        options = (name for stem in stems for name in (f"{folder}/{stem}", f"{folder}_{stem}", stem))
-        found = next((name for name in options if name in self._known), None)
-        return found or next((stem[5:] for stem in stems if stem[:5] == "allc_" and stem[5:] in self._known), None)
+        options = (n for s in stems for n in (f"{folder}/{s}", f"{folder}_{s}", s, s.removeprefix("allc_")))
+        return next((self._known[name] for name in options if name in self._known), None)
+
+
+def _composed(text: str) -> str:
+    """With each accent and its letter as one character. In file names on macOS they are two."""
+    return unicodedata.normalize("NFC", text)
+
+
+def _heads_names(heading: str) -> bool:
+    return re.sub("[^a-z]", "", heading.lower()) in _NAME_HEADINGS
 
 
 def _read_sheet(path: FilePath, cells: _CellFinder) -> pd.DataFrame:
-    """The rows as text, below the header, which is the last full row above the first cell."""
-    lines = ["" if line.startswith("sep=") else line for line in read_lines(path)]
+    """The rows as text, below the header."""
+    lines = ["" if line.startswith("sep=") else _composed(line) for line in read_lines(path)]
     try:
         separator = max(SEPARATORS, key=lambda sep: _fit(lines[:_SNIFFED_LINES], sep, cells))
         rows = list(split_rows(lines, separator))
@@ -114,13 +124,9 @@ def _read_sheet(path: FilePath, cells: _CellFinder) -> pd.DataFrame:
         raise ValueError(f"{path}, {error}") from None
     widths = [len(fields) - next(n for n, field in enumerate(reversed(fields)) if field) for _, fields in rows]
     first_cell = next((n for n, (_, fields) in enumerate(rows) if any(map(cells.find, fields))), len(rows))
-    filled = [sum(map(bool, fields)) for _, fields in rows[:first_cell]]
-    if len(rows) < 2 or not filled:
+    if len(rows) < 2 or not first_cell:
         raise ValueError(f"{path} needs a header that names its columns, and below it one row for each cell.")
-    # A title has fewer entries than the header, which may leave the column of names without a heading.
-    top = next(n for n, count in enumerate(filled) if count >= min(max(filled), max(2, max(filled) - 1)))
-    if max(filled) == 1:
-        top = next((n for n in range(len(filled)) if widths[n] > 1), top)
+    top = _header_row([fields for _, fields in rows[:first_cell]])
     header, body = rows[top][1], rows[top + 1 :]
     if body and all(len(fields) == len(header) + 1 for _, fields in body) and max(widths[top + 1 :]) > len(header):
         header = ["", *header]  # as R writes row names
@@ -132,6 +138,15 @@ def _read_sheet(path: FilePath, cells: _CellFinder) -> pd.DataFrame:
             )
     padded = [(fields + [""] * len(header))[: len(header)] for _, fields in body]
     return pd.DataFrame(padded, columns=[header[0].lstrip("# "), *header[1:]], dtype=object)
+
+
+def _header_row(rows: list[list[str]]) -> int:
+    """Which of the rows above the first known cell is the header. Before it are titles, and after it other cells."""
+    filled = [sum(map(bool, fields)) for fields in rows]
+    # A title has fewer entries than the header, which may leave the column of names without a heading.
+    full = [n for n, count in enumerate(filled) if count >= max(filled) - (count > 1 or not rows[n][0])]
+    plain = [n for n in full if not rows[n][0].startswith("#")]
+    return next(iter([n for n in full if any(map(_heads_names, rows[n]))] or plain), full[-1])
 
 
 def _fit(lines: list[str], separator: str, cells: _CellFinder) -> tuple[bool, int, float]:
@@ -162,7 +177,7 @@ def _cell_names(
             f"{origin} names none of the cells. It lists {listed}; the cells are {some_names(cells.names, 5)}."
         )
     best = [place for place in places if n_found[place] == max(n_found.values())]
-    best = [p for p in best if re.sub("[^a-z]", "", headings[p].lower()) in _NAME_HEADINGS] or best
+    best = [p for p in best if _heads_names(headings[p])] or best
     if any(found[place] != found[best[0]] for place in best):
         raise ValueError(
             f"{origin} has several columns that could name the cells: {some_names(repr(headings[p]) for p in best)}. "
@@ -192,9 +207,8 @@ def _one_row_each(table: pd.DataFrame, names: list[str | None], origin: str) -> 
     return table
 
 
-def _storable(values: pd.Series, cells: pd.Index, from_text: bool) -> object:
+def _storable(values: pd.Series, cells: pd.Index) -> object:
     """The values in the cells' order, in a type that an h5ad file holds."""
-    values = _typed(values.mask(values.isin(_MISSING))) if from_text else values.infer_objects()
     if isinstance(values.dtype, pd.CategoricalDtype) and values.cat.categories.inferred_type in ("string", "integer"):
         return values.reindex(cells).cat.remove_unused_categories().array
     if values.dtype.kind in "biuf":
@@ -204,20 +218,3 @@ def _storable(values: pd.Series, cells: pd.Index, from_text: bool) -> object:
         return values.reindex(cells).to_numpy(dtype=getattr(values.dtype, "numpy_dtype", values.dtype))
     texts = values.dropna().astype(str).reindex(cells)
     return pd.Categorical(texts) if texts.notna().any() else np.full(len(cells), np.nan)
-
-
-def _typed(texts: pd.Series) -> pd.Series:
-    given = texts.dropna().astype(str)
-    if given.empty:
-        return texts
-    if given.str.lower().isin(["true", "false"]).all():
-        return (given.str.lower() == "true").astype("boolean").reindex(texts.index)
-    if given.str.fullmatch(r"[-+]?(0|[1-9]\d{0,17})").all():
-        return given.astype(np.int64).astype("Int64").reindex(texts.index)
-    # A comma is a decimal mark, unless every number could be a count of thousands.
-    if not given[given.str.contains(",")].str.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}").all():
-        given = given.str.replace(",", ".")
-    # An exponent needs its sign, because 1E5 is also the name of a well.
-    if given.str.fullmatch(r"[-+]?((0|[1-9]\d{0,14})(\.\d+)?|\.\d+)([eE][-+]\d+)?").all():
-        return given.astype(float).reindex(texts.index)
-    return texts

@@ -33,7 +33,7 @@ def line_blocks(path: FilePath) -> Iterator[list[str]]:
             yield [rest]
     except UnicodeError:
         raise ValueError(f"{path} is not UTF-8 text. Save it as UTF-8 text, plain or gzip, and try again.") from None
-    except (EOFError, igzip.BadGzipFile, isal_zlib.error) as error:
+    except (EOFError, igzip.BadGzipFile, isal_zlib.error) as error:  # type: ignore[misc]
         raise OSError(f"{path} is a damaged or truncated gzip file ({error}). Fetch it again.") from None
 
 
@@ -42,13 +42,17 @@ def read_lines(path: FilePath) -> list[str]:
     return [line for block in line_blocks(path) for line in block]
 
 
-def split_rows(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
+def split_rows(lines: Iterable[str], separator: str, *, line_breaks: bool = True) -> Iterator[tuple[int, list[str]]]:
     """The line number and the trimmed fields of each row with any text. Quotes are read as a spreadsheet does."""
     trimmed = map(str.strip, lines) if separator == " " else lines
     reader = csv.reader((line + "\n" for line in trimmed), delimiter=separator, skipinitialspace=True)
+    number = 1
     try:
         for row in reader:
+            if reader.line_num > number and not line_breaks:
+                raise csv.Error("a value runs on into the next line")
             if any(fields := [field.strip() for field in row]):
-                yield reader.line_num, fields
+                yield number, fields
+            number = reader.line_num + 1
     except csv.Error as error:
-        raise ValueError(f"line {reader.line_num}: {error}. Look for a quote that is never closed.") from None
+        raise ValueError(f"line {number}: {error}. Look for a quote that is never closed.") from None

@@ -5,6 +5,7 @@ from anndata import AnnData
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
+from matplotlib.patheffects import withStroke
 
 from .._data import slots
 from .._data.selection import groups_of
@@ -73,11 +74,13 @@ def profile(
     if len(rows):
         segments = [np.column_stack([kilobases, rates[row]]) for row in rows]
         thin = [MUTED] if groupby is None else np.array([*colors.values(), MUTED])[codes[rows]].tolist()
-        alpha = float(np.clip(2 / np.sqrt(len(rows)), 0.1, 0.7))
+        alpha = float(np.clip(10 / len(rows), 0.06, 0.7))
         ax.add_collection(LineCollection(segments, colors=thin, linewidths=0.5, alpha=alpha))
     lines: dict[str, Line2D] = {}
     for (name, color), values in zip(colors.items(), pooled, strict=True):
-        (lines[name],) = ax.plot(kilobases, values, color=color, lw=1.6)
+        (lines[name],) = ax.plot(
+            kilobases, values, color=color, lw=1.6, path_effects=[withStroke(linewidth=2.6, foreground="white")]
+        )
     if groupby is not None and lines:
         legend(ax, lines, title=groupby)
     edge = kilobases[-1] + (kilobases[1] - kilobases[0]) / 2

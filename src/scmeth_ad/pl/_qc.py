@@ -71,12 +71,11 @@ def qc(
     figure = new_figure(figsize or (min(PAGE_WIDTH, 3.2 * n_columns), 2.5 * n_rows))
     axes = [tidy(figure.add_subplot(n_rows, n_columns, place + 1)) for place in range(1 + len(values))]
     limits = n_sites.min() / 1.15, n_sites.max() * 1.15
-    axes[0].hist(n_sites, np.geomspace(*limits, int(np.clip(2 * np.sqrt(len(n_sites)), 10, 60))), color=MUTED)
+    edges = np.geomspace(*limits, int(np.clip(2 * np.sqrt(len(n_sites)), 10, 60)))
+    axes[0].hist(n_sites, edges.tolist(), color=MUTED)
     axes[0].yaxis.set_major_locator(MaxNLocator(integer=True, nbins=5))
     empty = f"; {(~covered).sum():,} with none" if not covered.all() else ""
-    label(
-        axes[0], y="Cells", title=f"{counted(adata.n_obs, 'cell')}, median {compact(np.median(n_sites))} sites{empty}"
-    )
+    label(axes[0], y="Cells", title=f"{counted(adata.n_obs, 'cell')}, median {np.median(n_sites):,.0f} sites{empty}")
     for ax, (key, metric) in zip(axes[1:], values.items(), strict=True):
         ax.scatter(n_sites, metric, c=BLUE if colors is None else colors.colors, **point_style(len(n_sites)))
         ax.ticklabel_format(axis="y", useOffset=False)

@@ -18,7 +18,7 @@ from ._enrichment import among_random_regions, among_variables, class_intervals
 
 
 def annotate(
-    data: AnnData | pd.DataFrame,
+    adata: AnnData | pd.DataFrame,
     genes: Regions,
     *,
     feature: str | None = None,
@@ -31,7 +31,7 @@ def annotate(
 
     Parameters
     ----------
-    data
+    adata
         An AnnData with variables, or a DataFrame with `chrom`, `start` and `end`.
     genes
         A GTF, GFF3 or BED file, or a DataFrame such as :func:`scmeth_ad.io.read_regions` returns. Any features will do.
@@ -40,7 +40,7 @@ def annotate(
     key_added
         The word `gene` in the names of the columns.
     copy
-        Return an annotated copy, and leave `data` as it is.
+        Return an annotated copy, and leave `adata` as it is.
 
     Returns
     -------
@@ -67,7 +67,7 @@ def annotate(
     """
     if "/" in key_added:
         raise ValueError(f"key_added={key_added!r} holds a '/', which an h5ad file cannot store.")
-    own = own_regions(data)
+    own = own_regions(adata)
     table = read_regions(genes, feature=feature)
     genome = Genome.of([*own["chrom"].unique(), *table["chrom"].unique()])
     regions, features = Intervals.from_frame(own, genome), Intervals.from_frame(table, genome)
@@ -92,7 +92,7 @@ def annotate(
         f"{key_added}_overlap": np.where(known, overlap, 0),
         f"{key_added}_tss_distance": np.where(known, np.where(minus[found], -downstream, downstream), np.nan),
     }
-    result = writable(data, copy=copy) if isinstance(data, AnnData) else data.copy() if copy else data
+    result = writable(adata, copy=copy) if isinstance(adata, AnnData) else adata.copy() if copy else adata
     frame = result.var if isinstance(result, AnnData) else result
     if f"nearest_{key_added}_id" in frame and "gene_id" not in table:
         del frame[f"nearest_{key_added}_id"]  # it came from other genes
