@@ -110,6 +110,15 @@ def test_the_random_background_matches_coverage():
     assert (table["qvalue"] < 0.05).tolist() == [False] * 30 + [True]
 
 
+def test_bins_are_not_depleted_in_classes_on_their_grid():
+    adata = scm.datasets.simulate(12, n_types=1, chrom_sizes=[6_000_000])
+    bins = scm.pp.window_counts(adata, size=1000, step=1000, copy=True).var
+    classes = {f"c{n}": bins.sample(frac=0.2, random_state=n) for n in range(20)}
+    table = scm.tl.enrichment(adata, classes, regions=bins.sample(400, random_state=99))
+    assert table["fold_enrichment"].mean() == pytest.approx(1, abs=0.06)
+    assert table["qvalue"].min() > 0.05
+
+
 def test_the_background_depends_only_on_the_seed(tmp_path, request, monkeypatch):
     monkeypatch.setattr("scmeth_ad.tl._enrichment.FEWEST_CONTROLS", 200)
     calls = plain.random_calls(1)

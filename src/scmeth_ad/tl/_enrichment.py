@@ -55,11 +55,23 @@ def among_random_regions(adata: AnnData, source: Regions, rng: np.random.Generat
         raise ValueError(f"Every region of {describe(source)} ends where it starts, and so holds no base.")
     sites = random_sites(calls, max(FEWEST_CONTROLS, CONTROLS_PER_REGION * len(given)), rng, n_jobs=n_jobs)
     widths = np.resize(given.ends - given.starts, len(sites))
-    starts = sites - np.minimum(rng.integers(widths), sites & POSITION_MASK)
+    step, phase = _grid(given)
+    before = ((sites & POSITION_MASK) - phase) % step + step * rng.integers(np.maximum(widths // step, 1))
+    starts = sites - np.minimum(before, sites & POSITION_MASK)
     regions = Intervals(np.append(given.starts, starts), np.append(given.ends, starts + widths))
     coverage = region_coverage(calls, regions, n_jobs=n_jobs)
     rows = np.flatnonzero(coverage)
     return Pool(calls.genome, regions[rows], coverage[rows], rows < len(given))
+
+
+def _grid(regions: Intervals) -> tuple[int, int]:
+    """The step and phase of the grid on which bins or windows start; 1 and 0 for free regions.
+
+    Their background must lie on it too: off the grid, a region would touch two bins of a class where theirs touch one.
+    """
+    starts = regions.starts & POSITION_MASK
+    step = int(np.gcd.reduce(starts - starts[0]))
+    return (step, int(starts[0] % step)) if 1 < step <= np.median(regions.ends - regions.starts) else (1, 0)
 
 
 def _apart(regions: Intervals, rows: np.ndarray) -> np.ndarray:
