@@ -77,7 +77,8 @@ def read(
     sample_sheet
         A CSV or TSV file or a DataFrame with a row for each cell, for `add_sample_sheet`.
     n_jobs
-        Files that are read at once; by default as many as there are usable cores.
+        Files that are read at once; by default enough for all usable cores. Parsing also uses the threads of polars,
+        which the environment variable `POLARS_MAX_THREADS` limits.
     progress
         Show a progress bar.
 
@@ -105,7 +106,8 @@ def read(
     >>> adata.obs["mean_methylation"].to_dict()
     {'cell_1': 0.75}
     """
-    n_threads(n_jobs)
+    # A reader waits while polars hands its text round, so a few more readers than cores keep the cores busy.
+    n_jobs = n_threads(n_jobs) + (2 if n_jobs in (None, -1) else 0)
     options = Options.of(
         format=format,
         context=context,

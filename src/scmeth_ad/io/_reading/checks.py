@@ -10,9 +10,10 @@ from .formats import COUNTS, RATES, Format
 
 Columns = Mapping[str, np.ndarray]
 Check = tuple[np.ndarray, str]
-"""The rows that fail, and why, as a template for the row's values."""
+"""The rows that fail, and why."""
 
-_TOLERANCE = 0.0101  # some programs cut a percent down to a whole number
+# A percent may be rounded to a whole number, or cut down to one.
+_MOST_BELOW, _MOST_ABOVE = 0.0101, 0.0051
 
 
 def whole_number_checks(role: str, values: np.ndarray) -> Iterator[Check]:
@@ -36,8 +37,8 @@ def row_checks(layout: Format, columns: Columns) -> Iterator[Check]:
         yield position == 0, "the position is 0, but this format counts from 1; a 0-based column is called start"
     counts = {role: columns[role].astype(np.float32) for role in COUNTS if role in columns}
     if "coverage" in columns:
-        for role in counts.keys() & {"methylated", "unmethylated"}:
-            yield columns[role] > columns["coverage"], f"the {role} count is above the coverage"
+        for count in filter(counts.__contains__, ("methylated", "unmethylated")):
+            yield columns[count] > columns["coverage"], f"the {count} count is above the coverage"
     if (role := layout.rate_role) is None:
         return
     share = columns[role] * np.float32(1 / RATES[role])
@@ -49,8 +50,9 @@ def row_checks(layout: Format, columns: Columns) -> Iterator[Check]:
     if methylated is None:
         yield (share < 0) | (share > 1.00001), f"the {role} is not between 0 and {RATES[role]}"
     if methylated is not None and total is not None:
-        yield np.abs(share * total - methylated) > _TOLERANCE * total, f"the {role} does not agree with the counts"
+        error = share - methylated / total
+        yield (error < -_MOST_BELOW) | (error > _MOST_ABOVE), f"the {role} does not agree with the counts"
     elif total is not None and layout.check_whole_reads:
         reads = share * total
-        bad = (np.abs(reads - np.round(reads)) > _TOLERANCE * total) | ((share > 0) & (reads < 0.5))
+        bad = (np.abs(reads - np.round(reads)) > _MOST_BELOW * total) | ((share > 0) & (reads < 0.5))
         yield bad, f"no number of reads gives this {role} at this coverage"

@@ -14,6 +14,7 @@ from .checks import Check, row_checks, whole_number_checks
 from .formats import LABELS, RATES, WHOLE_NUMBERS, Format
 from .text import COMMENT, WHITESPACE, FileFault, Head
 
+_SHAPE_LINES = 15
 _MISSING = ["", ".", "na", "nan", "n/a", "#n/a"]
 
 
@@ -29,7 +30,9 @@ class Labels:
         if isinstance(column.dtype, pl.Categorical):
             index = column.to_physical().to_numpy()
             return cls(column.dtype.categories.to_series().to_list()[: int(index.max()) + 1], index)
-        values, lengths = (runs := column.rle().struct).field("value"), runs.field("len").to_numpy()
+        # Equal values come in long runs, and comparing neighbours is far cheaper than hashing each.
+        firsts = np.append(0, np.flatnonzero((column[1:] != column[:-1]).to_numpy()) + 1)
+        values, lengths = column[firsts], np.diff(firsts, append=len(column))
         if len(values) > 1000:
             distinct = cls.of(values.cast(_new_categorical()))
             return cls(distinct.names, np.repeat(distinct.index, lengths))
@@ -61,11 +64,11 @@ class Parser:
         self.layout, self.head = layout, head
         self.label_roles = ["chrom", *(role for role in label_roles if role in layout.places)]
         self.number_roles = [role for role in layout.places if role in (*WHOLE_NUMBERS, *RATES)]
-        first_line = head.text[: head.text.find(b"\n") + 1 or None]
-        self.quote = '"' if b'"' in first_line else None
+        lines = head.first_lines(_SHAPE_LINES)
+        self.quote = '"' if '"' in lines[0] else None
         self.separator = "\t" if head.separator == WHITESPACE else head.separator
-        fields = first_line.split() if head.separator == WHITESPACE else first_line.split(self.separator.encode())
-        self.n_columns = max(len(layout.roles), len(fields), *map(len, head.rows(8) if layout.more_columns else ()))
+        lengths = sorted(len(line.split(None if head.separator == WHITESPACE else self.separator)) for line in lines)
+        self.n_columns = max(len(layout.roles), lengths[(len(lengths) - 1) // 2])
 
     def tables(self, blocks: Iterable[bytes]) -> Iterator[Table]:
         """The rows of the file's blocks, from its first on."""
@@ -144,7 +147,7 @@ class Parser:
         lengths, n_needed = frame["fields"].list.len().to_numpy(), len(self.layout.roles)
         checks = [
             (lengths < n_needed, f"the row is too short: it needs {n_needed} columns"),
-            (lengths > self.n_columns, f"the row has more than the {self.n_columns} columns of the first"),
+            (lengths > self.n_columns, f"the row has more than the {self.n_columns} columns of the others"),
             (texts["chrom"].str.contains(r"^$|[\x00-\x1f\ufffd]").to_numpy(), "the chromosome is missing or not text"),
         ]
         numbers = {}

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ..._genome.chromosomes import canonical, some_names
-from .text import BLOCK_BYTES, FileFault, naming_faults, open_bytes, stamp
+from .text import BLOCK_BYTES, MAX_LINE_BYTES, FileFault, naming_faults, open_bytes, stamp
 
 _LOCK = threading.Lock()
 _LEAST_AT_CPGS = 0.5
@@ -29,7 +29,7 @@ def on_minus_strand(fasta: Path, chrom_names: Sequence[str], chrom: np.ndarray, 
             before = starts.take(np.searchsorted(starts, positions[rows].astype(np.uint32), side="right") - 1)
             distance = positions[rows].astype(np.int64) - before
             minus[rows] = distance == 1
-            n_known, n_plus = n_known + len(rows), n_plus + np.count_nonzero(distance == 0)
+            n_known, n_plus = n_known + len(rows), n_plus + int((distance == 0).sum())
     if n_known >= _ENOUGH_CALLS and n_plus + minus.sum() < _LEAST_AT_CPGS * n_known:
         raise FileFault(f"most of its calls are at no CpG of {fasta}. Give the genome that the reads were aligned to.")
     return minus
@@ -51,7 +51,7 @@ def cpg_starts(fasta: Path, _stamp: object) -> dict[str, np.ndarray]:
     with open_bytes(fasta) as stream:
         while block := stream.read(BLOCK_BYTES):
             if block.rfind(b">") > block.rfind(b"\n"):
-                block += stream.readline(BLOCK_BYTES)
+                block += stream.readline(MAX_LINE_BYTES)
             for number, record in enumerate(block.split(b">")):
                 if number:
                     title, _, record = record.partition(b"\n")

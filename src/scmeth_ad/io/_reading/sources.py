@@ -13,7 +13,7 @@ from ..._calls.cell import CellSource
 from ..._genome.chromosomes import some_names
 from .containers import amethyst_cells, is_hdf5, is_methscan, methscan_cells
 from .folders import context_of, of_wanted_context, pick_calls
-from .formats import CONTAINERS, EXAMPLE
+from .formats import CONTAINERS
 from .names import FileName, is_companion, is_named_as_calls
 from .options import Options
 from .tables import load_tables
@@ -68,7 +68,7 @@ def _expand(given: object, options: Options) -> list[Path]:
         raise FileNotFoundError(
             f"Found no files of calls{'' if options.format == 'auto' else f' in format {options.format!r}'} in {path}, "
             f"which has: {some_names(entry.name for entry in inside)}. For subfolders use a pattern such as "
-            f"'**/*.cov.gz'; for other columns, name them as in {EXAMPLE}; to learn why a file does not fit, read it alone."
+            "'**/*.cov.gz'. To learn why a file does not fit, read it alone."
         )
     return of_wanted_context(found, options, path)
 

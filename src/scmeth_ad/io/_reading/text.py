@@ -65,7 +65,7 @@ def open_bytes(path: Path) -> Iterator[BinaryIO]:
                     yield inflated
             else:
                 yield raw
-        except (EOFError, igzip.BadGzipFile, isal_zlib.error) as error:
+        except (EOFError, igzip.BadGzipFile, isal_zlib.error) as error:  # type: ignore[misc]
             raise FileFault(f"the gzip file is truncated or damaged ({error}). Copy or write it again.") from None
 
 
@@ -131,10 +131,16 @@ class Head:
         header = headers[-1] if headers else None
         return cls(separator, "\n".join(above), header, len(above), offset + n_bytes, text[n_bytes:])
 
+    def first_lines(self, n_rows: int) -> list[str]:
+        """The lines of the first rows."""
+        lines = (line for line in _lines(self.text) if not _COMMENT.match(line))
+        return list(
+            islice((line for line in lines if split_fields(line, self.separator) not in ([], self.header)), n_rows)
+        )
+
     def rows(self, n_rows: int) -> list[list[str]]:
         """The fields of the first rows."""
-        rows = (split_fields(line, self.separator) for line in _lines(self.text) if not _COMMENT.match(line))
-        return list(islice((fields for fields in rows if fields and fields != self.header), n_rows))
+        return [split_fields(line, self.separator) for line in self.first_lines(n_rows)]
 
 
 def _lines(text: bytes) -> Iterator[str]:

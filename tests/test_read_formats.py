@@ -1,0 +1,242 @@
+import re
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+from call_files import MODKIT, WITH_CONTEXTS, WRITERS, Call, expected, found, random_calls, read, save, write
+from scipy.sparse import csr_matrix, save_npz
+
+import scmeth_ad as scm
+from scmeth_ad.io._reading.formats import NAMES
+
+DOCS = Path(__file__).parents[1] / "docs" / "formats.md"
+ALL_CONTEXTS = ("CGA", "CAG", "CTT", "CCA")
+
+
+def rows(path, *lines):
+    return save(path, "".join(line.replace(" ", "\t") + "\n" for line in lines))
+
+
+@pytest.mark.parametrize("producer", WRITERS)
+def test_every_format_gives_the_same_data_set(tmp_path, producer):
+    cells = {"a": random_calls(1), "b": random_calls(2)}
+    for name, calls in cells.items():
+        write(tmp_path / "bismark", calls, name=name)
+        write(tmp_path / "other", calls, producer, name)
+    adata, plain = read(tmp_path / "other"), read(tmp_path / "bismark")
+    pd.testing.assert_frame_equal(adata.obs, plain.obs)
+    assert (adata.obsm["calls"] != plain.obsm["calls"]).nnz == 0
+    assert found(adata, 1) == expected(cells["b"])
+
+
+@pytest.mark.parametrize("producer", WRITERS)
+@pytest.mark.parametrize("counts", [[(1, 0)], [(0, 1)], [(0, 1)] * 1200 + [(1, 0)]], ids=["m", "u", "late"])
+def test_content_alone_tells_the_format_of_single_reads(tmp_path, producer, counts):
+    calls = [Call("1", 500 + 7 * n, m, u) for n, (m, u) in enumerate(counts)]
+    path = write(tmp_path, calls, producer).rename(tmp_path / "unnamed")
+    assert found(read(path)) == expected(calls)
+
+
+def test_files_from_the_producers(real_data):
+    for row in pd.read_csv(real_data / "formats" / "expected.tsv", sep="\t").itertuples():
+        path = real_data / "formats" / row.path
+        if np.isnan(row.sum_meth):
+            with pytest.raises(ValueError, match="rates but no counts") as error:
+                read(path)
+            adata = read(path, format=re.search(r"format='(\w+)'", str(error.value))[1])
+        else:
+            adata = read(path, context="GC" if "GpC" in row.path else "CG")
+            totals = adata.obs[["n_sites", "n_methylated", "n_unmethylated"]].sum().tolist()
+            assert totals == [row.n_cpg_rows_covered, row.sum_meth, row.sum_unmeth], row.path
+        assert f"{row.first_chrom}:{row.first_pos_1based - 1}-{row.first_pos_1based}" in scm.get.sites(adata).var_names
+
+
+def test_two_readings_that_differ_are_refused_with_the_choices(tmp_path):
+    path = rows(tmp_path / "a.tsv", "1 10 1 1", "1 20 0 1")
+    with pytest.raises(ValueError, match=r"a\.tsv.*format='methylated_unmethylated'.*format='methylated_coverage'"):
+        read(path)
+    assert found(read(path, format="methylated_unmethylated"))["1", 10] == (1, 1)
+    assert found(read(path, format="methylated_coverage"))["1", 10] == (1, 0)
+    settled_late = rows(path, *(f"1 {p} 1 1" for p in range(10, 1500)), "1 2000 1 0")
+    assert found(read(settled_late))["1", 10] == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "percent", "position"),
+    [
+        ("a.cov", "100", 11),
+        ("a.cov", "100.000000", 10),
+        ("a.merged_CpG_evidence.cov", "100", 10),
+        ("a.zero.cov", "100.000000", 11),
+    ],
+)
+def test_the_base_of_rows_of_width_one(tmp_path, name, percent, position):
+    assert found(read(rows(tmp_path / name, f"1 10 11 {percent} 1 0"))) == {("1", position): (1, 0)}
+
+
+def test_a_named_format_is_checked_and_obeyed(tmp_path):
+    path = rows(tmp_path / "a.cov", "1 10 11 100 1 0")
+    assert found(read(path, format="bismark_merged")) == {("1", 10): (1, 0)}
+    for wrong in ("bismark", "allc", "amethyst"):
+        with pytest.raises(ValueError, match=r"a\.cov"):
+            read(path, format=wrong)
+    report = rows(tmp_path / "b.txt", "1 10 + 1 0 CG CGA")
+    assert found(read(report, format="bismark_report_zero")) == {("1", 11): (1, 0)}
+
+
+def test_declared_columns(tmp_path):
+    path = rows(tmp_path / "a.txt", "x 7 9 chr1 CG 2 more", "x 5 19 chr1 CHH 1 more")
+    assert found(read(path, format="-,coverage,start,chrom,context,methylated")) == {("chr1", 10): (2, 5)}
+    columns = ["-", "coverage", "position", "chrom", "-", "unmethylated"]
+    assert found(read(tmp_path, format=columns)) == {("chr1", 9): (5, 2), ("chr1", 19): (4, 1)}
+    for wrong, cause in [("chrom,pos,methylated", "'pos'"), ("chrom,start,methylated", "two of"), ("bam", "one of")]:
+        with pytest.raises(ValueError, match=cause):
+            read(path, format=wrong)
+
+
+@pytest.mark.parametrize("values", [("100", "50", "1"), ("1.0", "0.5", "0.01")])
+def test_rates_are_read_only_on_request(tmp_path, values):
+    path = rows(tmp_path / "a.bedGraph", *(f"1 {10 * n + 9} {10 * n + 10} {v}" for n, v in enumerate(values)))
+    for given in (path, tmp_path):
+        with pytest.raises(ValueError, match="format='bedgraph'"):
+            read(given)
+    assert found(read(path, format="bedgraph")) == {("1", 10): (1, 0), ("1", 30): (0, 1)}
+    save(path, 'track type="bedGraph" description="a CpG methylation counts"\n1\t9\t10\t4\n')
+    with pytest.raises(ValueError, match="methylation counts"):
+        read(path, format="bedgraph")
+
+
+def test_two_counts_after_an_end_are_not_taken_for_a_rate(tmp_path):
+    with pytest.raises(ValueError, match=r"a\.bed"):
+        read(rows(tmp_path / "a.bed", "1 9 10 1 0", "1 19 20 0 1", "1 29 30 1 1"))
+
+
+def test_modkit_codes_motifs_and_spaces(tmp_path):
+    def row(p, code, m, u, other):
+        n = m + u + other
+        bed = f"chr1 {p - 1} {p} {code} {n} + {p - 1} {p} 255,0,0 ".replace(" ", "\t")
+        return f"{bed}{n} {100 * m / n:.2f} {m} {u} {other} 0 0 0 0\n"
+
+    sites = [(10, "h,CG,0", 1, 3, 2), (10, "m,CG,0", 2, 3, 1), (10, "m,CGCG,0", 2, 3, 1), (30, "m,CHH,0", 0, 5, 0)]
+    path = save(tmp_path / "a.bed", "".join(row(*site) for site in [*sites, (40, "a,A,0", 1, 1, 0)]))
+    for modification, counts in {"5mC": (2, 3), "5hmC": (1, 3), "5mC+5hmC": (3, 3)}.items():
+        assert found(read(path, modification=modification)) == {("chr1", 10): counts}
+    assert found(read(path, context="CH")) == {("chr1", 30): (0, 5)}
+    with pytest.raises(ValueError, match="modifications apart"):
+        read(write(tmp_path, random_calls(0)), modification="5hmC")
+    plain = MODKIT.format(**Call("1", 5, 1, 2).values())
+    assert found(read(rows(path, plain, plain))) == {("1", 5): (2, 4)}
+
+
+@pytest.mark.parametrize("producer", WITH_CONTEXTS)
+def test_contexts_and_the_non_cpg_level(tmp_path, producer):
+    calls = random_calls(3, contexts=ALL_CONTEXTS)
+    path = write(tmp_path, calls, producer)
+    non_cpg = np.sum([(call.m, call.u) for call in calls if call.context != "CGA"], axis=0)
+    for context, kept in {"CG": ["CGA"], "CH": ALL_CONTEXTS[1:], "CHG": ["CAG"], "CHH": ["CTT", "CCA"]}.items():
+        adata = read(path, context=context)
+        assert found(adata) == expected(call for call in calls if call.context in kept)
+        assert adata.obs["mean_methylation_ch"].item() == non_cpg[0] / non_cpg.sum()
+        assert adata.uns["scmeth"]["context"] == context
+    with pytest.raises(ValueError, match="base before"):
+        read(path, context="GC")
+
+
+def test_nome_contexts_leave_out_gcg(tmp_path):
+    sequences = ["ACGT", "CCGA", "GCGT", "GCAT", "TCAG", "ACNN"]
+    path = rows(tmp_path / "a.allc", *(f"1 {n + 1} + {sequence} 1 1 1" for n, sequence in enumerate(sequences)))
+    for context, positions in {"CG": [1, 2], "GpC": [4], "CH": [5]}.items():
+        assert [p for _, p in found(read(path, context=context))] == positions
+    with pytest.raises(ValueError, match="CHG from CHH"):
+        read(rows(path, "1 1 + CG 1 1 1", "1 2 + CH 1 1 1"), context="CHG")
+
+
+def test_without_a_context_column_the_name_decides(tmp_path):
+    for name, p in {"a.NOMe.CpG.cov": 1, "a.GpC.cov": 2, "a_CHG.cov": 3, "a_CHH.cov": 4}.items():
+        rows(tmp_path / name, f"1 {p} {p} 100 1 0")
+    for context, positions in {"CG": [1], "GC": [2], "CHG": [3], "CH": [3, 4]}.items():
+        adata = read(tmp_path, context=context)
+        assert (list(adata.obs_names), [p for _, p in found(adata)]) == (["a"], positions)
+    with pytest.raises(ValueError, match="context='GC'"):
+        read(tmp_path / "a.GpC.cov")
+    plain = rows(tmp_path / "b.cov", "1 1 1 100 1 0")
+    with pytest.raises(ValueError, match="format='bismark'"):
+        read(plain, context="CH")
+    assert read(plain, context="CH", format="bismark").obs["n_sites"].item() == 1
+    track = save(tmp_path / "c", 'track type="bedGraph" description="c CHH methylation levels"\n1\t0\t1\t0\t0\t1\n')
+    with pytest.raises(ValueError, match="context='CHH'"):
+        read(track)
+
+
+def test_non_cpg_calls_give_variable_sites_at_their_low_rates(tmp_path):
+    rng = np.random.default_rng(0)
+    positions = np.arange(1, 30_000, 10)
+    for cell in range(12):
+        rate = np.where((positions > 9000) & (positions <= 12_000) & (cell < 6), 0.12, 0.01)
+        calls = [Call("1", p, m, 1 - m, "+", "CAT") for p, m in zip(positions, rng.binomial(1, rate), strict=True)]
+        write(tmp_path, calls, "allc", f"c{cell}")
+    adata = read(tmp_path, context="CH")
+    scm.pp.window_counts(adata, size=3000, step=3000)
+    scm.pp.rates(adata)
+    scm.pp.highly_variable_sites(adata, n_top=1)
+    assert list(adata.var_names[adata.var["highly_variable"]]) == ["1:9000-12000"]
+    assert np.median(adata.X) < 0.03
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_amethyst(tmp_path, version, monkeypatch):
+    monkeypatch.setattr("scmeth_ad.io._reading.containers._BLOCK_ROWS", 25)
+    cells = {"AC+GT": random_calls(1, contexts=ALL_CONTEXTS), "TT+AA": random_calls(2, contexts=ALL_CONTEXTS)}
+    fields = [("chr", "S10"), ("pos", int), *([("t", int), ("c", int)] if version == 1 else [("c", int), ("t", int)])]
+    with h5py.File(tmp_path / "plate.h5", "w") as file:
+        for name, calls in cells.items():
+            write(tmp_path / "allc", calls, "allc", name)
+            for group in ("CG", "CH"):
+                own = [call for call in calls if (call.context == "CGA") == (group == "CG")]
+                records = [(c.chrom, c.p, *((c.u, c.m) if version == 1 else (c.m, c.u))) for c in own]
+                file[f"{group}/{name}{'' if version == 1 else '/1'}"] = np.array(records, dtype=fields)
+    for context in ("CG", "CH"):
+        adata, from_text = read(tmp_path, context=context), read(tmp_path / "allc", context=context)
+        pd.testing.assert_frame_equal(adata.obs, from_text.obs)
+        assert found(adata, 1) == found(from_text, 1)
+    path = tmp_path / "plate.h5"
+    assert list(read({"p1": path, "p2": path}).obs_names) == ["p1_AC+GT", "p1_TT+AA", "p2_AC+GT", "p2_TT+AA"]
+    with pytest.raises(ValueError, match="no CHG calls"):
+        read(path, context="CHG")
+    path.write_bytes(path.read_bytes()[:3000])
+    with pytest.raises(ValueError, match=r"plate\.h5.*truncated"):
+        read(path)
+
+
+@pytest.mark.parametrize("batch_bytes", [1, 2**28])
+def test_methscan_directory(tmp_path, batch_bytes, monkeypatch):
+    monkeypatch.setattr("scmeth_ad.io._reading.containers._BATCH_BYTES", batch_bytes)
+    save(tmp_path / "column_header.txt", "b\na\n")
+    save_npz(tmp_path / "1.npz", csr_matrix(([1, -1, -1], ([42, 42, 50], [0, 1, 1])), dtype=np.int8))
+    save_npz(tmp_path / "X.npz", csr_matrix(([1], ([7], [1])), dtype=np.int8))
+    adata = read(tmp_path)
+    assert list(adata.obs_names) == ["b", "a"]
+    assert found(adata, 0) == {("1", 42): (1, 0)}
+    assert found(adata, 1) == {("1", 42): (0, 1), ("1", 50): (0, 1), ("X", 7): (1, 0)}
+    save(tmp_path / "column_header.txt", "b\n")
+    with pytest.raises(ValueError, match=r"1\.npz has 2 cells"):
+        read(tmp_path)
+
+
+def test_the_manual_names_every_format():
+    assert [name for name in NAMES if f"`{name}`" not in DOCS.read_text()] == []
+
+
+def test_the_manuals_example_of_several_contexts(tmp_path, monkeypatch):
+    mudata = pytest.importorskip("mudata")
+    cells = [random_calls(seed, contexts=ALL_CONTEXTS) for seed in range(3)]
+    for number, calls in enumerate(cells):
+        write(tmp_path / "allc", calls, "allc", f"c{number}")
+    monkeypatch.chdir(tmp_path)
+    exec(DOCS.read_text().split("## Several contexts")[1].split("```python")[1].split("```")[0], {})
+    both = mudata.read_h5mu("cells.h5mu")
+    assert both.n_obs == 3
+    assert found(both["CG"], 2) == expected(call for call in cells[2] if call.context == "CGA")
+    assert found(both["CH"], 2) == expected(call for call in cells[2] if call.context != "CGA")
