@@ -39,6 +39,20 @@ class Dmrs:
     n_windows: int
 
 
+@dataclass(frozen=True)
+class _Zones(Intervals):
+    """Sorted, disjoint intervals, with each contrast's candidate windows in them. A task is sent only its own."""
+
+    candidates: list[np.ndarray]
+
+    def __getitem__(self, index: np.ndarray | slice) -> "_Zones":
+        starts, ends = self.starts[index], self.ends[index]
+        spans = (np.searchsorted(windows["start"], [starts[0], ends[-1]]) for windows in self.candidates)
+        return _Zones(
+            starts, ends, [windows[slice(*span)] for windows, span in zip(self.candidates, spans, strict=True)]
+        )
+
+
 def scan(calls: Calls, residuals: Residuals, sizes: Sequence[int], *, n_jobs: int | None) -> list[Dmrs]:
     """The regions of each of the design's contrasts."""
     contrasts = residuals.design.contrasts
@@ -58,8 +72,9 @@ def scan(calls: Calls, residuals: Residuals, sizes: Sequence[int], *, n_jobs: in
             windows["pvalue"] = weighted_pvalues(windows["score"], windows["spread"], null)
         candidates.append(windows[windows["pvalue"] <= MAX_PVALUE])
 
-    zones = clusters(_intervals(np.sort(np.concatenate(candidates), order="start")))[0]
-    task = partial(_draw_regions, residuals, candidates)
+    windows = np.concatenate(candidates)
+    unions = clusters(_intervals(windows[np.argsort(windows["start"], kind="stable")]))[0]
+    zones, task = _Zones(unions.starts, unions.ends, candidates), partial(_draw_regions, residuals)
     drawn = [part for _, part in map_regions(task, calls, zones, margin=MARGIN, n_jobs=n_jobs, progress="Regions")]
     results = []
     for number, n_tests in enumerate(n_windows.tolist()):
@@ -78,9 +93,9 @@ def _intervals(found: np.ndarray) -> Intervals:
 def _scan_stripe(
     residuals: Residuals, sizes: Sequence[int], owner: Stripe
 ) -> list[tuple[int, np.ndarray, int, np.ndarray]]:
-    """For each block and contrast: its number, the windows with high scores, how many were tested, and its histogram."""
+    """For each block and contrast: its number, its windows with high scores, how many it tested, and its histogram."""
     stripe = Stripe(owner.calls, owner.start, owner.stop + max(sizes), MARGIN)
-    grids = [sliding_windows(stripe.sites.keys, size, size // 2) for size in sizes]
+    grids = [sliding_windows(stripe.sites.keys, size, size // 3) for size in sizes]
     starts, ends = np.concatenate([grid.starts for grid in grids]), np.concatenate([grid.ends for grid in grids])
     order = np.argsort(starts, kind="stable")
     windows = Intervals(starts, ends)[order[slice(*np.searchsorted(starts[order], [owner.start, owner.stop]))]]
@@ -104,15 +119,13 @@ def _within(regions: Intervals, tile: Tile) -> Tile:
     return Tile(tile.rows, indptr, tile.keys[entries], tile.methylated[entries], tile.unmethylated[entries])
 
 
-def _draw_regions(
-    residuals: Residuals, candidates: list[np.ndarray], whole: Stripe, zones: Intervals
-) -> list[tuple[np.ndarray, np.ndarray]]:
+def _draw_regions(residuals: Residuals, whole: Stripe, zones: Intervals) -> list[tuple[np.ndarray, np.ndarray]]:
     """Each contrast's regions in these zones, and their details."""
+    assert isinstance(zones, _Zones)
     padded = clusters(Intervals(np.maximum(zones.starts - MARGIN, 0), zones.ends + MARGIN))[0]
     stripe = FilteredStripe(whole, partial(_within, padded))
     found, widened = [], []
-    for windows, evidence, information in zip(candidates, *_site_evidence(residuals, stripe), strict=True):
-        own = windows[slice(*np.searchsorted(windows["start"], [whole.start, whole.stop]))]
+    for own, evidence, information in zip(zones.candidates, *_site_evidence(residuals, stripe), strict=True):
         ranks, signs = np.argsort(np.lexsort((-np.abs(own["score"]), own["pvalue"]))), np.sign(own["score"])
         regions, wide, seeds = carve_regions(_intervals(own), ranks, signs, stripe.sites.keys, evidence, information)
         found.append(own[seeds])

@@ -12,15 +12,13 @@ from .._genome.tile import Tile
 from .._stats.baseline import HALF_WIDTH, smoothed_baseline
 from .._stats.contrast import add_cells
 from .._stats.design import Design
+from .._stats.global_level import N_TERMS, GlobalLevels
 from .._support.jit import kernel
 from .base import Calls
 from .stripes import Stripe, map_stripes
 
 MARGIN = HALF_WIDTH
 """What a stripe needs for the baseline and for the calls' information."""
-N_TERMS = 4
-"""Of a cell's global trend."""
-
 _READ_REACH = 250  # calls of a cell that lie further apart seldom share a read
 _NEIGHBOUR_INFORMATION = 0.1
 _COUNT_INFORMATION = 0.5  # of each count after a cell's first, where positions are unknown
@@ -28,7 +26,6 @@ _PRIOR_CELLS = 20  # the smoothed baseline's weight against a site's own cells
 
 _SAMPLED_CALLS = 10_000  # per cell, for its global level
 _SAMPLED_BLOCK_BITS = 15
-_PRIOR_CALLS = 200  # without a trend: a few loci do not show a global level
 
 
 class FilteredStripe(Stripe):
@@ -59,18 +56,13 @@ def site_levels(stripe: Stripe) -> np.ndarray:
     return (sites.share_sum + _PRIOR_CELLS * smoothed_baseline(sites)) / (sites.n_cells + _PRIOR_CELLS)
 
 
-def global_trends(calls: Calls, *, n_jobs: int | None) -> np.ndarray:
-    """Each cell's residual as a cubic in the site's level, lowest power first, from evenly spread blocks.
-
-    A cubic can follow a shift in logits, a proportional loss and incomplete conversion alike.
-    """
+def global_levels(calls: Calls, *, n_jobs: int | None) -> GlobalLevels:
+    """The cells' global levels, from evenly spread blocks of the genome."""
     task = partial(_sum_powers, max(1, int(np.median(calls.calls_per_cell)) // _SAMPLED_CALLS))
     sums = np.zeros((calls.n_cells, 3 * N_TERMS - 1))
     for part in map_stripes(task, calls, margin=MARGIN, n_jobs=n_jobs, progress="Global levels"):
         sums += part
-    powers = np.add.outer(np.arange(N_TERMS), np.arange(N_TERMS))
-    gram = sums[:, N_TERMS:][:, powers] + _PRIOR_CALLS / (powers + 1)
-    return np.linalg.solve(gram, sums[:, :N_TERMS, None])[..., 0]
+    return GlobalLevels.fit(sums[:, :N_TERMS], sums[:, N_TERMS:])
 
 
 def _sum_powers(every: int, stripe: Stripe) -> np.ndarray:
@@ -89,19 +81,20 @@ def _sum_powers(every: int, stripe: Stripe) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Residuals:
-    """Sums residuals for a design, given each cell's global trend."""
+    """Sums residuals for a design, given each cell's global level."""
 
     design: Design
-    trends: np.ndarray
+    global_levels: GlobalLevels
 
     def of_calls(self, stripe: Stripe) -> Callable[[Tile], tuple[np.ndarray, np.ndarray]]:
         """A function that gives the site numbers of a tile of this stripe, and the values that `add_cells` takes."""
         levels = site_levels(stripe)
+        response, shifts = self.global_levels.response(levels), self.global_levels.shifts
 
         def describe(tile: Tile) -> tuple[np.ndarray, np.ndarray]:
             sites, values = stripe.sites.index.number(tile.keys), np.empty((len(tile.keys), 5))
             counts = tile.methylated, tile.unmethylated
-            _describe_calls(tile.indptr, tile.keys, *counts, sites, levels, self.trends[tile.rows], values)
+            _describe_calls(tile.indptr, tile.keys, *counts, sites, levels, response, shifts[tile.rows], values)
             return sites, values
 
         return describe
@@ -126,19 +119,19 @@ def _describe_calls(
     unmethylated: np.ndarray,
     sites: np.ndarray,
     levels: np.ndarray,
-    trends: np.ndarray,
+    response: np.ndarray,
+    shifts: np.ndarray,
     values: np.ndarray,
 ) -> None:
-    for cell in range(len(trends)):
+    for cell in range(len(shifts)):
         before, last = _READ_REACH, indptr[cell + 1] - 1
         for call in range(indptr[cell], last + 1):
             after = min(keys[call + 1] - keys[call], _READ_REACH) if call < last else _READ_REACH
             information = _NEIGHBOUR_INFORMATION + (before + after) * ((1 - _NEIGHBOUR_INFORMATION) / 2 / _READ_REACH)
             before = after
             share, level = methylated[call] / (methylated[call] + unmethylated[call]), levels[sites[call]]
-            trend = trends[cell, 0] + level * (trends[cell, 1] + level * (trends[cell, 2] + level * trends[cell, 3]))
             values[call, 0] = information
-            values[call, 1] = information * (share - level - trend)
+            values[call, 1] = information * (share - level - shifts[cell] * response[sites[call]])
             values[call, 2] = information * (share - level)
             values[call, 3] = information * share
             values[call, 4] = 1.0

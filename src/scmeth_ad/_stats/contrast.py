@@ -155,7 +155,10 @@ def _score(
     means: np.ndarray,
 ) -> None:
     for region in range(sums.shape[1]):
-        for labelling in range(len(members)):
+        n_cells = 0.0
+        for stratum in range(len(totals)):
+            n_cells += totals[stratum, region, CELLS]
+        for labelling in range(len(members) if n_cells >= 2 * min_cells else 1):
             adjusted = raw = variance = third = design = binomial = level_a = level_b = 0.0
             shuffled = most = least = dof = units_a = units_b = cells_a = cells_b = 0.0
             for stratum in range(len(totals)):

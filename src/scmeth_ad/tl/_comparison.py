@@ -8,10 +8,11 @@ import pandas as pd
 from anndata import AnnData
 
 from .._calls.base import Calls
-from .._calls.group_sums import N_TERMS, Residuals, global_trends
+from .._calls.group_sums import Residuals, global_levels
 from .._data.selection import groups_of
 from .._genome.chromosomes import some_names
 from .._stats.design import FEW_UNITS, Contrast, Design, sample_units, shared_batches, with_relabellings
+from .._stats.global_level import GlobalLevels
 from .._support.log import logger, warn
 
 Groups = str | int | Iterable[str | int] | None
@@ -34,15 +35,15 @@ class Comparison:
 
     def residuals(self, calls: Calls, *, adjust_global: bool, n_jobs: int | None) -> Residuals:
         """What sums the residuals of these calls. Logs differences in global level that it takes out."""
-        trends = global_trends(calls, n_jobs=n_jobs) if adjust_global else np.zeros((calls.n_cells, N_TERMS))
-        shifts = trends @ 0.5 ** np.arange(N_TERMS)
+        levels = global_levels(calls, n_jobs=n_jobs) if adjust_global else GlobalLevels.equal(calls.n_cells)
+        shifts = levels.shifts
         groups = self.design.groups[self.design.classes]
         for name, contrast in zip(self.names, self.design.contrasts, strict=True):
             gap = shifts[groups == contrast.group].mean() - shifts[groups != contrast.group].mean()
             if abs(gap) > _NOTABLE_GAP:
-                message = "%r differs by %+.2f at all half-methylated sites. Only differences beyond that are called."
+                message = "The global level of %r differs by %+.2f. Only differences beyond that are called."
                 logger.info(message, name, gap)
-        return Residuals(self.design, trends)
+        return Residuals(self.design, levels)
 
 
 def plan_comparisons(

@@ -23,7 +23,7 @@ def find_dmrs(
     reference: str | int = REST,
     sample_key: str | None = None,
     batch_key: str | None = None,
-    size: int | Sequence[int] = (1500, 3000),
+    size: int | Sequence[int] = (1200, 2400),
     min_cells: int = 3,
     adjust_global: bool = True,
     rng: int | np.random.Generator | None = 0,
@@ -58,7 +58,7 @@ def find_dmrs(
     batch_key
         The column of `.obs` with batches. Groups are compared within them.
     size
-        The widths of the windows, in bases. Each moves by half its width.
+        The widths of the windows, in bases. Each moves by a third of its width.
     min_cells
         A window is tested if this many cells of each side cover it.
     adjust_global
