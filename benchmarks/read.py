@@ -107,7 +107,7 @@ def best_seconds(task: Callable[[], object], repeats: int = 3) -> float:
 
 
 def each_format(name: str) -> None:
-    cells = {cell: load() for cell, load in cell_tables(name, 16).items()}
+    cells = {cell: load() for cell, load in cell_tables(name, 24).items()}
     layouts = {layout.name: layout for layout in reversed(FORMATS)}
     rows = []
     for format in dict.fromkeys(layout.name for layout in FORMATS):

@@ -230,7 +230,10 @@ def test_the_manual_names_every_format():
 
 
 def test_the_manuals_example_of_several_contexts(tmp_path, monkeypatch):
-    mudata = pytest.importorskip("mudata")
+    try:
+        mudata = pytest.importorskip("mudata")
+    except TypeError as error:  # mudata 0.4.1 with anndata 0.14
+        pytest.skip(f"mudata does not import with this anndata: {error}")
     cells = [random_calls(seed, contexts=ALL_CONTEXTS) for seed in range(3)]
     for number, calls in enumerate(cells):
         write(tmp_path / "allc", calls, "allc", f"c{number}")

@@ -44,6 +44,10 @@ def test_files_as_people_save_them(tmp_path, way, block_bytes, monkeypatch):
     assert found(read(save(tmp_path / "a.cov", SAVED[way]))) == expected(CALLS)
 
 
+def test_a_small_file_from_an_old_spreadsheet(tmp_path):
+    assert found(read(save(tmp_path / "a.cov", TEXT.replace("\n", "\r")))) == expected(CALLS)
+
+
 def test_exponents_rows_without_reads_and_large_numbers(tmp_path):
     lines = ["1 1e+05 1e+05 100 1 0", "1 7 7 NA 0 0", "1 9 9 50 70000 70000", "1 4000000000 4e9 100 2000000000 0"]
     adata = read(save(tmp_path / "a.cov", "\n".join(lines)))
@@ -86,6 +90,8 @@ def test_a_bad_row_is_named_with_its_file_line_and_cause(tmp_path, row, cause, l
         ("chr1 5 + CGA 3 2 1", "above the coverage"),
         ("chr1 5 + 1 0 CG CGA\nchr1 6 + 1 0 CG CGAchr2 6 + 1 0 CG CGA", "line 2"),
         ("chr1 5 5 100 0 1\nchr1 8 8 0 1 0", "does not agree"),
+        ("chr1 5 1 0\nTotal 5 1 0", "row of sums"),
+        ("chr1 4 5 1.000 2\nchr1 6 7 0.000 2\nchr1 8 9 . 2", "line 3: the fraction is missing"),
         ("Dear reader,\nthese are no calls.", "no row with a position"),
     ],
 )
@@ -120,7 +126,7 @@ def test_gzip_of_many_members_is_read_whole_or_refused(tmp_path):
         (TEXT.encode() + b"7" * 2**24, "too long"),
         (np.random.default_rng(0).bytes(5000), "binary"),
         (TEXT.encode("utf-16"), "UTF-16"),
-        (TEXT.replace("\n", "\r").encode(), "carriage return"),
+        (TEXT.replace("\n", "\r", 5).encode(), "carriage return"),
         (b"\n" * 2**19 + TEXT.encode(), "none of its first"),
     ],
     ids=range(6),

@@ -49,6 +49,10 @@ def row_checks(layout: Format, columns: Columns) -> Iterator[Check]:
         methylated = total - counts["unmethylated"]
     if methylated is None:
         yield (share < 0) | (share > 1.00001), f"the {role} is not between 0 and {RATES[role]}"
+    if methylated is None and total is not None and "modification" not in layout.places:
+        # Only nanopore callers count reads that give no call.
+        for rate in filter(columns.__contains__, RATES):
+            yield np.isnan(columns[rate]) & (total > 0), f"the {rate} is missing"
     if methylated is not None and total is not None:
         error = share - methylated / total
         yield (error < -_MOST_BELOW) | (error > _MOST_ABOVE), f"the {role} does not agree with the counts"

@@ -14,13 +14,13 @@ from .formats import (
     LABELS,
     NAMES,
     RATES,
-    SKIP,
     WHOLE_NUMBERS,
     Format,
     agrees_with_header,
     declared,
     heading_roles,
     layouts_of_header,
+    n_known_headings,
 )
 from .text import COMMENT, FileFault, Head
 
@@ -110,7 +110,7 @@ def detect(head: Head, file_name: str, format: str) -> Detection:
 def _check_header_only(head: Head) -> None:
     for number, line in enumerate(head.preamble.split("\n"), start=1):
         words = re.findall(r"\w+", line)
-        if words and not re.match(COMMENT, line) and sum(role != SKIP for role in heading_roles(words)) < 3:
+        if words and not re.match(COMMENT, line) and n_known_headings(words) < 3:
             raise FileFault(f"found {line[:80]!r}, and no row with a position and counts.", number)
 
 

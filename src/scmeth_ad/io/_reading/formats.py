@@ -144,6 +144,7 @@ _HEADINGS = {
     "context": "context mc_class",
 }
 _ROLE_OF_HEADING = {heading: role for role, headings in _HEADINGS.items() for heading in headings.split()}
+_METHYLKIT_HEADINGS = {"base": "position", "freqc": "percent", "freqt": "percent_unmethylated"}
 _ALIKE = {"start": "position", "percent": "rate", "fraction": "rate"}
 
 
@@ -174,7 +175,13 @@ def declared(columns: str) -> Format:
 
 def heading_roles(header: Sequence[str]) -> list[str]:
     """What each column holds, by its heading."""
-    return [_ROLE_OF_HEADING.get(re.sub(r"[ .]", "_", heading.strip("# ").lower()), SKIP) for heading in header]
+    headings = [re.sub(r"[ .]", "_", heading.strip("# ").lower()) for heading in header]
+    roles = _ROLE_OF_HEADING | (_METHYLKIT_HEADINGS if "freqc" in headings else {})
+    return [roles.get(heading, SKIP) for heading in headings]
+
+
+def n_known_headings(header: Sequence[str]) -> int:
+    return sum(role != SKIP for role in heading_roles(header))
 
 
 def agrees_with_header(layout: Format, headed: Sequence[str]) -> bool:

@@ -15,6 +15,7 @@ from .formats import LABELS, RATES, WHOLE_NUMBERS, Format
 from .text import COMMENT, WHITESPACE, FileFault, Head
 
 _SHAPE_LINES = 15
+_SUM_ROWS = ("total", "totals", "sum", "grand total")
 _MISSING = ["", ".", "na", "nan", "n/a", "#n/a"]
 
 
@@ -119,6 +120,9 @@ class Parser:
         with np.errstate(all="ignore"):
             checks = list(row_checks(self.layout, table.numbers))
         yield from checks
+        chroms = table.labels["chrom"]
+        if any(sums := [name.lower() in _SUM_ROWS for name in chroms.names]):
+            yield chroms.map(sums, bool), "a row of sums is no site"
         for role in self.label_roles[1:]:
             labels = table.labels[role]
             if any(unknown := [not LABELS[role].fullmatch(name) for name in labels.names]):

@@ -12,6 +12,8 @@ from typing import BinaryIO
 
 from isal import igzip, isal_zlib
 
+from .formats import n_known_headings
+
 BLOCK_BYTES = 2**23
 MAX_LINE_BYTES = 2**16
 WHITESPACE = " "
@@ -79,7 +81,8 @@ def line_blocks(path: Path, size: int | None = None) -> Generator[bytes]:
             rest = stream.readline(MAX_LINE_BYTES) if len(block) == size else b""
             if len(rest) == MAX_LINE_BYTES:
                 raise _too_long()
-            yield block + rest
+            # Spreadsheets on older Macs end lines with a carriage return alone.
+            yield block + rest if rest or b"\n" in block else block.replace(b"\r", b"\n")
 
 
 def _too_long(line: int | None = None) -> FileFault:
@@ -120,7 +123,9 @@ class Head:
             if len(line) > MAX_LINE_BYTES:
                 raise _too_long(len(above) + 1)
             if "\r" in line:
-                raise FileFault("its lines end in a lone carriage return. Save it with Unix or Windows line ends.")
+                raise FileFault(
+                    "some of its lines end in a lone carriage return. Save it with Unix or Windows line ends."
+                )
             fields = split_fields(line, separator)
             if not _COMMENT.match(line) and any(map(_NUMBER.fullmatch, fields[1:])):
                 break
@@ -128,7 +133,7 @@ class Head:
         rows = text.split(b"\n", len(above))[len(above) :]
         n_bytes = len(text) - sum(map(len, rows))
         headers = [fields for line in above if len(fields := split_fields(line, separator)) >= 3]
-        header = headers[-1] if headers else None
+        header = max(reversed(headers), key=n_known_headings, default=None)
         return cls(separator, "\n".join(above), header, len(above), offset + n_bytes, text[n_bytes:])
 
     def first_lines(self, n_rows: int) -> list[str]:
