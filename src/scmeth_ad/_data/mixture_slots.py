@@ -2,6 +2,7 @@
 
 # .var
 N_CELLS = "mixture_n_cells"
+OWN_PVALUE = "mixture_own_pvalue"
 BIC = "mixture_bic"
 BIC_SINGLE = "mixture_bic_single"
 DIFFERENCE = "mixture_difference"

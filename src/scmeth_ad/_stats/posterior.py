@@ -20,7 +20,7 @@ def prior_strength(n_sites: np.ndarray, methylated: np.ndarray, total: np.ndarra
 
 
 def posterior_counts(methylated: np.ndarray, total: np.ndarray, strength: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """a - 1 and b - 1 of the posterior Beta(a, b). The prior is Beta(1, 1) where `strength` is NaN."""
+    """The exponents a - 1 and b - 1 of the posterior Beta(a, b). The prior is Beta(1, 1) where `strength` is NaN."""
     alpha = strength * methylated / total
     flat = np.isnan(strength)
     return methylated + np.where(flat, 0, alpha - 1), total - methylated + np.where(flat, 0, strength - alpha - 1)

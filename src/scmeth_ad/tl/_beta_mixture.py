@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 from anndata import AnnData
+from threadpoolctl import threadpool_limits
 
 from .._calls.counting import cells_per_region, possible_windows
 from .._data import mixture_slots as names
@@ -13,10 +14,11 @@ from .._data import slots
 from .._data.calls import carries_calls, get_calls
 from .._data.counts import count_unit
 from .._data.layers import require_counts
-from .._data.record import record_step, settings, step_parameters, writable
+from .._data.record import record_step, step_parameters, writable
 from .._data.selection import MaskVar, chosen_variables
 from .._stats.mixture import Mixtures, Posteriors
 from .._stats.multiple_testing import benjamini_hochberg
+from .._stats.shared_splits import Residuals, shared_pvalues
 from .._stats.split_test import split_pvalues, split_statistics
 from .._support.checks import check_choice, check_probability, whole_number
 from .._support.log import logger
@@ -25,14 +27,18 @@ from ._evidence import (
     Evidence,
     Method,
     Results,
+    cell_order,
     estimate_discount,
     map_evidence,
     on_all_variables,
     require_layer_memory,
+    variable_places,
 )
 
 _MOST_STATES = 20
 _PUBLISHED_GAP = 0.1
+_SHARED_FACTOR = 1.5
+"""The price of a second test. The first uses under a third of its level."""
 
 
 def beta_mixture(
@@ -97,9 +103,10 @@ def beta_mixture(
     Variables that are not fitted or have no cell get NaN, 0 or False.
 
     `var["mixture_lrt"]`, `["mixture_pvalue"]`, `["mixture_qvalue"]`, `["subset_specific"]`
-        The test against one state (NaN below two cells), and the call.
-    `var["mixture_n_cells"]`, `["mixture_n_states"]`, `["mixture_bic"]`, `["mixture_bic_single"]`, `["mixture_converged"]`
-        The fit, and the BIC of one state.
+        The test against one state (NaN below two cells), and the call. `["mixture_own_pvalue"]` is that of
+        `mixture_lrt` alone; the calibrated `mixture_pvalue` also asks whether the split is one that other regions make.
+    `var["mixture_n_cells"]`, `["mixture_n_states"]`, `["mixture_converged"]`, `["mixture_bic"]`
+        The fit. `["mixture_bic_single"]` is the BIC of one state.
     `var["mixture_difference"]`, `["mixture_gap"]`
         Highest minus lowest rate, and the least distance between the observed levels of neighbouring states' cells.
         NaN unless two states have cells.
@@ -131,8 +138,13 @@ def beta_mixture(
 
     discount = estimate_discount(adata, n_jobs=n_jobs) if method == "calibrated" else None
     fit = partial(_fit_regions, most, choose)
-    table, layers = map_evidence(fit, adata, columns, discount, n_jobs=n_jobs, progress="Fitting mixtures")
-    pvalues = table[slots.MIXTURE_PVALUE]
+    table, layers, residuals = map_evidence(fit, adata, columns, discount, n_jobs=n_jobs, progress="Fitting mixtures")
+    pvalues = table[names.OWN_PVALUE]
+    if discount:
+        with threadpool_limits(1):
+            shared = shared_pvalues(residuals, variable_places(adata, columns), pvalues, cell_order(adata))
+        pvalues = np.fmin(pvalues, _SHARED_FACTOR * shared)
+    table[slots.MIXTURE_PVALUE] = pvalues
     if n_tests is None:
         passed_over = _n_candidates(adata, n_jobs) - len(columns) if discount else 0
         n_tests = int((~np.isnan(pvalues)).sum()) + passed_over
@@ -159,7 +171,7 @@ def beta_mixture(
         min_cells=min_cells,
         min_difference=min_difference,
         n_tests=n_tests,
-        **(vars(discount) if discount else {}),
+        **({"agreement": discount.agreement, "drift": discount.drift} if discount else {}),
     )
     return result if copy else None
 
@@ -169,9 +181,8 @@ def _n_candidates(adata: AnnData, n_jobs: int | None) -> int:
     if not carries_calls(adata):
         return adata.n_vars
     windows = step_parameters(adata, "window_counts")
-    if "variable_regions" in settings(adata).get(slots.STEPS, {}):
-        size = int((adata.var["end"] - adata.var["start"]).median())
-        windows = {"size": size, "step": max(size // 5, 1), "min_cells": 2}
+    if scanned := step_parameters(adata, "variable_regions"):
+        windows = scanned
     elif not (windows and slots.HIGHLY_VARIABLE in adata.var and adata.var[slots.HIGHLY_VARIABLE].all()):
         return adata.n_vars
     calls = get_calls(adata)
@@ -190,10 +201,16 @@ def _fit_regions(most: int, choose: bool, evidence: Evidence) -> Results:
         fit = fit_with(1)
         _choose_by_bic(cells, fit, tested, published=credit is None)
         tested.adopt(fit, fit.n_states > 2)
+    residuals = None
     if credit:
-        calls = evidence.calls
-        lrt = split_statistics(cells.indptr, calls.first, calls.stop, cells.successes, **vars(credit))
+        calls, discount = evidence.calls, credit.discount
+        spread = float(np.hypot(discount.drift, discount.background))
+        lrt = split_statistics(
+            cells.indptr, calls.first, calls.stop, cells.successes, credit.weights, credit.levels, spread
+        )
         pvalues = split_pvalues(lrt)
+        sums, variances = evidence.residual_sums(credit)
+        residuals = Residuals.of(cells.indptr, evidence.rows, sums, variances, discount.shifts[evidence.rows])
     else:
         from scipy.special import chdtrc
 
@@ -210,7 +227,7 @@ def _fit_regions(most: int, choose: bool, evidence: Evidence) -> Results:
         names.N_CELLS: n_cells,
         slots.MIXTURE_N_STATES: fit.n_states,
         slots.MIXTURE_LRT: lrt,
-        slots.MIXTURE_PVALUE: pvalues,
+        names.OWN_PVALUE: pvalues,
         names.BIC: fit.bic(n_cells) - 2 * norm,
         names.BIC_SINGLE: single.bic(n_cells) - 2 * norm,
         names.DIFFERENCE: np.where(split, difference, np.nan),
@@ -221,7 +238,7 @@ def _fit_regions(most: int, choose: bool, evidence: Evidence) -> Results:
         names.LEVELS: np.where(occupied, sums / np.maximum(sizes, 1), np.nan),
         names.SIZES: sizes.astype(np.int32),
     }
-    return table, {slots.MIXTURE_STATE: states, slots.MIXTURE_PROBABILITY: probabilities}
+    return table, {slots.MIXTURE_STATE: states, slots.MIXTURE_PROBABILITY: probabilities}, residuals
 
 
 def _choose_by_bic(cells: Posteriors, best: Mixtures, candidate: Mixtures, *, published: bool) -> None:

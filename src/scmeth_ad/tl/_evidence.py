@@ -2,22 +2,26 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Literal
+from functools import cached_property, partial
+from typing import Any, Literal
 
 import numpy as np
 from anndata import AnnData
 from scipy.sparse import csc_matrix, csr_matrix
 
+from .._calls.base import index_tiles
 from .._calls.counting import Unit, require_entry_memory
 from .._calls.matrices import Piece, assemble
 from .._calls.stripes import Stripe, map_regions, map_stripes
 from .._data.calls import get_calls, has_calls
 from .._data.counts import count_unit, get_counts, variable_intervals
 from .._data.layers import layer_tiles, require_counts
+from .._data.record import step_parameters
+from .._data.selection import has_coordinates
+from .._genome.chromosomes import Genome
 from .._genome.intervals import Intervals
 from .._genome.overlaps import Overlaps, find_overlaps
-from .._genome.sites import SiteIndex, SiteSums
+from .._genome.sites import SiteSums
 from .._genome.spans import groups_within
 from .._genome.tile import Tile, stack
 from .._stats import discount as discounts
@@ -32,17 +36,25 @@ METHODS = ("calibrated", "published")
 
 BLOCK_ENTRIES = 2**20
 """Cells x regions that a task works on at once."""
-_BYTES_PER_ENTRY = 36  # two layers, as pieces and joined
+_BYTES_PER_ENTRY = 48  # two layers, as pieces and joined, and residuals
 _ADVICE = "Pass mask_var=, such as mask_var='highly_variable' after scm.pp.highly_variable_sites."
 
 
 @dataclass(frozen=True)
 class Credit:
-    """The worth in independent reads and the expected level of each call, and the drift between cells."""
+    """The worth in independent reads and the expected level of each call."""
 
     weights: np.ndarray
     levels: np.ndarray
-    drift: float
+    discount: Discount
+
+    @cached_property
+    def expected(self) -> np.ndarray:
+        return self.weights * discounts.LEVELS[self.levels]
+
+    @cached_property
+    def variances(self) -> np.ndarray:
+        return self.expected * (1 - discounts.LEVELS[self.levels])
 
 
 @dataclass(frozen=True)
@@ -58,11 +70,16 @@ class Evidence:
     credit: Credit | None
     """None for the published method."""
 
+    def residual_sums(self, credit: Credit) -> tuple[np.ndarray, np.ndarray]:
+        """Each entry's weighted calls less their levels, and the variance of that in identical cells."""
+        expected = self.calls.sum(credit.expected)
+        return self.posteriors.successes - expected, self.calls.sum(credit.variances)
 
-Results = tuple[Mapping[str, np.ndarray], Mapping[str, np.ndarray]]
-"""Arrays with a row per region, and arrays with a value per entry."""
+
+Results = tuple[Mapping[str, np.ndarray], Mapping[str, np.ndarray], Any]
+"""Arrays with a row per region, arrays with a value per entry, and anything else that the caller needs."""
 Statistic = Callable[[Evidence], Results]
-_Block = tuple[Mapping[str, np.ndarray], dict[str, Piece]]
+_Block = tuple[Mapping[str, np.ndarray], dict[str, Piece], Any]
 
 
 def estimate_discount(adata: AnnData, *, n_jobs: int | None) -> Discount:
@@ -78,7 +95,13 @@ def estimate_discount(adata: AnnData, *, n_jobs: int | None) -> Discount:
         levels = discounts.count_levels(tile, block.stop - block.start)
         return discounts.count_sums(tile, levels, 2 * (tile.keys + block.start) >= adata.n_vars)
 
-    return discounts.discount_of_counts(*_added(map_ordered(sum_block, _column_blocks(*counts), n_jobs=n_jobs)))
+    def spread_block(block: slice) -> np.ndarray:
+        tile = stack(layer_tiles(*counts, block.start, block.stop))
+        return discounts.count_spreads(tile, block.stop - block.start, discount)
+
+    blocks = _column_blocks(*counts)
+    discount = discounts.discount_of_counts(*_added(map_ordered(sum_block, blocks, n_jobs=n_jobs)))
+    return discounts.with_background(discount, np.concatenate(list(map_ordered(spread_block, blocks, n_jobs=n_jobs))))
 
 
 def require_layer_memory(adata: AnnData, columns: np.ndarray, what: str) -> None:
@@ -98,8 +121,8 @@ def map_evidence(
     *,
     n_jobs: int | None = None,
     progress: str | None = None,
-) -> tuple[dict[str, np.ndarray], dict[str, csr_matrix]]:
-    """A statistic's results with a row for each of `columns`, and as layers of the AnnData's shape.
+) -> tuple[dict[str, np.ndarray], dict[str, csr_matrix], list[tuple[np.ndarray, Any]]]:
+    """A statistic's results: with a row for each of `columns`, as layers, and the rest with its places in `columns`.
 
     Without a discount the evidence is the published posterior. The statistic must pickle.
     """
@@ -120,13 +143,41 @@ def map_evidence(
         )
         blocks += [(np.arange(part.start, part.stop), block) for part, block in zip(parts, found, strict=True)]
     order = np.argsort(np.concatenate([places for places, _ in blocks]))
-    first_table, first_pieces = blocks[0][1]
+    first_table, first_pieces, _ = blocks[0][1]
     table = {name: np.concatenate([block[0][name] for _, block in blocks])[order] for name in first_table}
     dtypes = {name: piece.values.dtype for name, piece in first_pieces.items()}
-    return table, {
+    layers = {
         name: assemble([(columns[places], [block[1].pop(name)]) for places, block in blocks], adata.shape, dtype)
         for name, dtype in dtypes.items()
     }
+    return table, layers, [(places, block[2]) for places, block in blocks]
+
+
+def region_posteriors(adata: AnnData, column: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's Beta(a, b) in one variable, as the last mixture saw it."""
+    step = step_parameters(adata, "beta_mixture")
+    discount = Discount(step["agreement"], step["drift"], np.zeros(adata.n_obs)) if "agreement" in step else None
+    rows, cells = map_evidence(_posteriors, adata, np.array([column]), discount)[2][0][1]
+    a, b = np.ones((2, adata.n_obs))
+    a[rows], b[rows] = cells.successes + 1, cells.failures + 1
+    return a, b
+
+
+def _posteriors(evidence: Evidence) -> Results:
+    return {}, {}, (evidence.rows, evidence.posteriors)
+
+
+def variable_places(adata: AnnData, columns: np.ndarray) -> Intervals:
+    """Where the variables lie. Without coordinates they are taken to be in order, each near its next few."""
+    if has_coordinates(adata):
+        return Intervals.from_frame(adata.var.iloc[columns], Genome.of(adata.var["chrom"].unique()))
+    starts = columns * (discounts.MARGIN // 8)
+    return Intervals(starts, starts + 1)
+
+
+def cell_order(adata: AnnData) -> np.ndarray:
+    """An order for random draws that stays the same when the cells are shuffled."""
+    return np.argsort(adata.obs_names.to_numpy(dtype=str), kind="stable")
 
 
 def on_all_variables(values: np.ndarray, columns: np.ndarray, n_vars: int) -> np.ndarray:
@@ -153,19 +204,20 @@ def _in_unit(tile: Tile, unit: Unit) -> Tile:
     return tile if unit == "reads" else tile.by_majority()
 
 
-def _site_levels(stripe: Stripe, unit: Unit) -> tuple[SiteIndex, np.ndarray]:
-    sites = stripe.sites
-    if unit == "sites":
-        voted = SiteSums.of(sites.index, (tile.by_majority() for tile in stripe.tiles()))
-        sites = SiteSums.of(SiteIndex.of(voted.keys[voted.n_cells > 0]), (t.by_majority() for t in stripe.tiles()))
-    return sites.index, discounts.site_levels(sites)
+def _site_levels(stripe: Stripe, unit: Unit) -> tuple[SiteSums, np.ndarray]:
+    if unit == "reads":
+        sites = stripe.sites
+    else:
+        index = index_tiles(map(Tile.by_majority, stripe.tiles()))
+        sites = SiteSums.of(index, map(Tile.by_majority, stripe.tiles()))
+    return sites, discounts.site_levels(sites)
 
 
 def _sum_stripe(unit: Unit, stripe: Stripe) -> tuple[np.ndarray, np.ndarray]:
-    index, levels = _site_levels(stripe, unit)
-    pairs, halves = np.zeros((3, len(discounts.DISTANCES) - 1)), np.zeros((stripe.calls.n_cells, 2, 2))
+    sites, levels = _site_levels(stripe, unit)
+    pairs, halves = np.zeros((3, 2, len(discounts.DISTANCES) - 1)), np.zeros((stripe.calls.n_cells, 2, 2))
     for tile in map(partial(_in_unit, unit=unit), stripe.tiles()):
-        discounts.add_call_sums(tile, levels[index.number(tile.keys)], (stripe.start, stripe.stop), pairs, halves)
+        discounts.add_call_sums(tile, sites, levels, (stripe.start, stripe.stop), pairs, halves)
     return pairs, halves
 
 
@@ -174,8 +226,8 @@ def _run_on_stripe(
 ) -> list[tuple[slice, _Block]]:
     tile, credit = _in_unit(stripe.stack(), unit), None
     if discount:
-        index, levels = _site_levels(stripe, unit)
-        credit = Credit(discounts.call_weights(tile, discount), levels[index.number(tile.keys)], discount.drift)
+        sites, levels = _site_levels(stripe, unit)
+        credit = Credit(discounts.call_weights(tile, discount), levels[sites.index.number(tile.keys)], discount)
     most_cells = min(len(tile.rows), len(tile.keys) * regions.depth // len(regions) + 1)
     return [
         (part, _run(statistic, find_overlaps(tile, regions[part]), part.stop - part.start, credit))
@@ -194,9 +246,7 @@ def _run_on_counts(
     tile, n_regions = stack(layer_tiles(*counts, block.start, block.stop)), block.stop - block.start
     credit = None
     if discount:
-        credit = Credit(
-            discounts.count_weights(tile, discount), discounts.count_levels(tile, n_regions), discount.drift
-        )
+        credit = Credit(discounts.count_weights(tile, discount), discounts.count_levels(tile, n_regions), discount)
     entries = np.arange(len(tile.keys))
     return _run(statistic, Overlaps(tile, tile.indptr, tile.keys, entries, entries + 1), n_regions, credit)
 
@@ -215,8 +265,9 @@ def _run(statistic: Statistic, by_cell: Overlaps, n_regions: int, credit: Credit
         strength = prior_strength(calls.n_sites, methylated, total, calls.sum(tile.methylated * tile.share))
         successes, failures = posterior_counts(methylated, total, strength)
     posteriors = Posteriors(places.indptr.astype(np.int64), successes, failures)
-    table, entries = statistic(Evidence(posteriors, tile.rows[places.indices], methylated / total, calls, credit))
-    return table, {
+    table, entries, rest = statistic(Evidence(posteriors, tile.rows[places.indices], methylated / total, calls, credit))
+    pieces = {
         name: Piece.of(tile.rows, csc_matrix((values, places.indices, places.indptr), shape=shape).tocsr())
         for name, values in entries.items()
     }
+    return table, pieces, rest

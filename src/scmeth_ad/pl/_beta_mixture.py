@@ -1,0 +1,81 @@
+"""One region's cells and fitted states."""
+
+import numpy as np
+from anndata import AnnData
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba_array
+
+from .._data import mixture_slots as names
+from .._data import slots
+from .._data.mixture import mixture_columns, named_columns, read_memberships, require_mixture
+from ..tl._evidence import region_posteriors
+from ._colors import BLUE, GREEN, ORANGE, RED, palette
+from ._style import INK, LINE, RASTER_ABOVE, counted, finish, label, legend, name_ticks, panel, point_style
+
+
+def beta_mixture(
+    adata: AnnData, region: str | None = None, *, ax: Axes | None = None, show: bool | None = None
+) -> Axes | None:
+    """Draw each cell's posterior in one region, the fitted states, and who belongs to which.
+
+    A cell is a row: its posterior mean and 90% interval, in the colour of its most probable state, and paler the less
+    certain that is. Vertical lines are the states' rates.
+
+    Parameters
+    ----------
+    adata
+        The result of :func:`~scmeth_ad.tl.beta_mixture`.
+    region
+        A variable's name. By default the most significant, of the subset-specific ones if there are any.
+    ax
+        Axes to draw on.
+    show
+        Show the figure, or return the axes. By default it is shown where the backend can.
+    """
+    from scipy.special import betaincinv
+
+    require_mixture(adata)
+    column = _best_column(adata) if region is None else named_columns(adata, region)[0]
+    name, result = adata.var_names[column], adata.var.iloc[column]
+    found = read_memberships(adata, np.array([column]))
+    if not len(found.cells):
+        raise ValueError(
+            f"{name} has no fit: no cell covers it, or scm.tl.beta_mixture ran with a mask_var without it."
+        )
+    a, b = (values[found.cells] for values in region_posteriors(adata, column))
+    means = a / (a + b)
+    order = np.lexsort((-means, found.states))
+    n_states = int(result[slots.MIXTURE_N_STATES])
+    colors = {1: [INK], 2: [RED, BLUE], 3: [RED, GREEN, BLUE], 4: [RED, ORANGE, GREEN, BLUE]}.get(n_states)
+    colors = colors or palette(n_states)
+    shades = to_rgba_array(colors)[found.states[order]]
+    shades[:, 3] = found.probabilities[order].clip(0, 1) ** 2 * 0.85 + 0.15
+
+    ax, rows = panel(ax, (4.8, float(np.clip(0.9 + 0.1 * len(order), 2.4, 4.2)))), np.arange(len(order))
+    ends = (betaincinv(a, b, tail)[order] for tail in (0.05, 0.95))
+    ax.hlines(
+        rows, *ends, colors=shades, lw=float(np.clip(60 / len(rows), 0.3, 1.2)), rasterized=len(rows) > RASTER_ABOVE
+    )
+    ax.scatter(means[order], rows, c=shades, **point_style(4 * len(rows)))
+    keys = {}
+    for state, color in enumerate(colors):
+        rate, size = found.rates[0, state], int((found.states == state).sum())
+        line = ax.axvline(rate, color=color, lw=1.5 * LINE, ls="--", zorder=0)
+        keys[f"{state + 1}: {rate:.2f}, {counted(size, 'cell')}"] = line
+    ax.set(xlim=(-0.02, 1.02), ylim=(len(rows) - 0.3, -0.7))
+    name_ticks(ax, "y", adata.obs_names[found.cells[order]].to_numpy())
+    qvalue = result[slots.MIXTURE_QVALUE]
+    verdict = ("" if np.isnan(qvalue) else f"\nq = {qvalue:.2g}") + ", subset specific" * bool(
+        result[slots.SUBSET_SPECIFIC]
+    )
+    label(ax, x="Methylation (posterior mean and 90% interval)", y=counted(len(rows), "cell"), title=f"{name}{verdict}")
+    legend(ax, keys, title="State: rate")
+    return finish(ax, show)
+
+
+def _best_column(adata: AnnData) -> int:
+    columns = mixture_columns(adata, None)
+    if not len(columns):
+        columns = np.arange(adata.n_vars)
+    var = adata.var.iloc[columns]
+    return int(columns[np.lexsort((-var[names.N_CELLS], var[slots.MIXTURE_PVALUE]))[0]])

@@ -1,0 +1,92 @@
+"""Cells x regions, by state."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from scipy.sparse import csr_matrix
+
+from .._data import mixture_slots as names
+from .._data import slots
+from .._data.mixture import mixture_columns, read_memberships
+from .._data.record import step_parameters
+from .._data.selection import MaskVar, groups_of
+from .._stats.components import best_apart, leading_components
+from .._support.checks import whole_number
+from ..tl._evidence import variable_places
+from ._colors import annotations
+from ._heatmap import Side, heatmap
+from ._style import counted, finish
+
+
+def memberships(
+    adata: AnnData,
+    *,
+    groupby: str | None = None,
+    color: str | Sequence[str] | None = None,
+    mask_var: MaskVar = None,
+    n_regions: int = 300,
+    ax: Axes | None = None,
+    show: bool | None = None,
+) -> Figure | None:
+    """Draw cells x regions, coloured by the rate of the state that each cell is most probably in.
+
+    Regions are sorted by their module, if :func:`~scmeth_ad.tl.subpopulations` has run.
+
+    Parameters
+    ----------
+    adata
+        The result of :func:`~scmeth_ad.tl.beta_mixture`.
+    groupby
+        A column of `.obs` to sort the cells by. By default the subpopulations, if there are any.
+    color
+        Further columns of `.obs` to show as bars.
+    mask_var
+        A mask, or the name of one in `.var`, of the regions to draw. By default the subset-specific ones, and of
+        those that overlap only the most significant.
+    n_regions
+        The most regions to draw; the most significant are kept.
+    ax
+        Axes for the matrix. The rest is attached around them.
+    show
+        Show the figure, or return it. By default it is shown where the backend can.
+    """
+    columns, n_regions = mixture_columns(adata, mask_var), whole_number("n_regions", n_regions)
+    if not len(columns):
+        raise ValueError("No fitted region is subset specific or in mask_var. Choose regions to draw with mask_var=.")
+    pvalues = adata.var[slots.MIXTURE_PVALUE].fillna(1).to_numpy()[columns]
+    if mask_var is None:
+        columns = columns[best_apart(variable_places(adata, columns), pvalues, min(n_regions, len(columns)))]
+    else:
+        columns = columns[np.argsort(pvalues, kind="stable")[:n_regions]]
+    stored = step_parameters(adata, "subpopulations").get("key_added")
+    groupby = groupby or (stored if stored in adata.obs else None)
+    found = read_memberships(adata, columns)
+    rates = np.full((adata.n_obs, len(columns)), np.nan, dtype=np.float32)
+    rates[found.cells, found.regions] = found.rates[found.regions, found.states]
+
+    deviations = csr_matrix((found.deviations(), (found.regions, found.cells)), shape=rates.shape[::-1])
+    trend = leading_components(deviations, 1)[0].sum(axis=1)
+    # Unsigned, the code for no label comes last.
+    groups = groups_of(adata, groupby).codes.astype(np.uint32) if groupby else np.zeros(adata.n_obs)
+    modules = pd.Categorical(adata.var.get(names.MODULE, np.full(adata.n_vars, np.nan))).codes[columns]
+    rows, across = np.lexsort((trend, groups)), np.lexsort((deviations @ trend, modules.astype(np.uint32)))
+    keys = [key for key in dict.fromkeys([groupby, *([color] if isinstance(color, str) else color or [])]) if key]
+    cell_bars = annotations(adata, keys)
+    used = sum(len(bar.categories or ()) for bar in cell_bars)
+    region_bars = annotations(adata, names.MODULE if (modules >= 0).any() else None, "var", skip=used)
+    figure = heatmap(
+        rates[np.ix_(rows, across)],
+        Side(counted(adata.n_obs, "cell"), adata.obs_names[rows].to_numpy(), [bar[rows] for bar in cell_bars]),
+        Side(
+            counted(len(columns), "region"),
+            adata.var_names[columns[across]].to_numpy(),
+            [bar[columns[across]] for bar in region_bars],
+        ),
+        scale_title="Rate of the state",
+        ax=ax,
+    )
+    return finish(figure, show)
