@@ -145,7 +145,7 @@ def test_contexts_and_the_non_cpg_level(tmp_path, producer):
 
 
 def test_nome_contexts_leave_out_gcg(tmp_path):
-    sequences = ["ACGT", "CCGA", "GCGT", "GCAT", "TCAG", "ACNN"]
+    sequences = ["ACGT", "CCGA", "GCGT", "GCAT", "TCAG", "ACNN", "NNNN"]
     path = rows(tmp_path / "a.allc", *(f"1 {n + 1} + {sequence} 1 1 1" for n, sequence in enumerate(sequences)))
     for context, positions in {"CG": [1, 2], "GpC": [4], "CH": [5]}.items():
         assert [p for _, p in found(read(path, context=context))] == positions

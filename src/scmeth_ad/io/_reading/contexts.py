@@ -48,10 +48,9 @@ def belongs_to(found: str, wanted: str) -> bool:
 def cytosine_place(labels: Sequence[str]) -> int:
     """Where the cytosine stands in these sequences: first, unless bases before it were asked for, as in NOMe-seq."""
     sequences = [label.upper() for label in labels if label.upper() not in _NOME_LABELS and label != "--"]
-    length = max(map(len, sequences), default=0)
+    length = max((len(sequence) for sequence in sequences if not sequence.strip("ACGTHN")), default=0)
     places = (1, 0, *range(2, length)) if length >= 4 else (0, 1)
-    whole = [sequence for sequence in sequences if len(sequence) == length]
-    return next((place for place in places if all(sequence[place : place + 1] == "C" for sequence in whole)), 0)
+    return max(places, key=lambda place: sum(sequence[place : place + 1] == "C" for sequence in sequences))
 
 
 def label_flags(label: str, place: int) -> int:
