@@ -7,6 +7,7 @@ import numpy as np
 from .._genome.intervals import Intervals
 from .._stats import rescoring
 from .._stats.entries import Entries, fit_correlation
+from .._stats.segments import clusters
 from .._stats.selection import count_discoveries, top
 from .base import Calls
 from .residuals import region_residuals
@@ -51,33 +52,45 @@ def discover(
     n_jobs: int | None,
 ) -> Discovery:
     """Scan for variance and, if the cells differ and `rescore` is set, for agreement with their embedding."""
-    found = scan_variance(calls, scan, scan.size // 2, min_cells, n_jobs=n_jobs)
-    if not (found.variance > 0).any():
-        raise ValueError(
-            f"No window of {scan.size:,} bases on the scanned chromosomes varies among min_cells={min_cells} or more "
-            f"of the {calls.n_cells:,} cells. Lower min_cells, raise size, or change exclude_chroms or batch_key."
-        )
+    found = _varying_windows(calls, scan, scan.size // 2, min_cells, n_jobs)
     replication, scoring = _search(calls, scan, found, rng, settle=rescore, n_jobs=n_jobs)
     if not rescore:
-        found = scan_variance(calls, scan, step, min_cells, n_jobs=n_jobs)
+        found = _varying_windows(calls, scan, step, min_cells, n_jobs)
+        return Discovery(*_best_windows(found.windows, found.variance, max_regions), replication)
     if scoring is None:
-        return Discovery(*_most_variable(found, max_regions), replication)
+        return Discovery(*_best_windows(found.windows, _promise(found), max_regions), replication)
     peaks, scores, decoys = scan_projections(calls, scan, scoring, n_jobs=n_jobs)
     if len(peaks) < FEWEST_REGIONS:
-        return Discovery(*_most_variable(found, max_regions), replication)
+        return Discovery(*_best_windows(found.windows, _promise(found), max_regions), replication)
     peaks, scores = peaks[order := np.argsort(peaks.starts, kind="stable")], scores[order]
     count = max(count_discoveries(scores, decoys, fdr), FEWEST_REGIONS)
     best = top(scores, min(count, max(len(found.windows) // 10, FEWEST_REGIONS)))
     return Discovery(*_merge(peaks[best], scores[best], max_regions), replication, scoring.guide.n_comps)
 
 
+def _varying_windows(calls: Calls, scan: Scan, step: int, min_cells: int, n_jobs: int | None) -> Variances:
+    found = scan_variance(calls, scan, step, min_cells, n_jobs=n_jobs)
+    if not len(found.windows):
+        raise ValueError(
+            f"No window of {scan.size:,} bases outside exclude_chroms is covered by {min_cells} of the "
+            f"{calls.n_cells:,} cells. Lower min_cells, raise size, or pass exclude_chroms=None."
+        )
+    return found
+
+
 def _search(
     calls: Calls, scan: Scan, found: Variances, rng: np.random.Generator, *, settle: bool, n_jobs: int | None
 ) -> tuple[float, Scoring | None]:
     """Test for structure in the most promising windows and, where there is some, embed the cells by them."""
-    promise = _standardised(_standardised(found.agreement) + _standardised(found.variance) / 2)
+    promise = _promise(found)
     affordable = max(_HELD_ENTRIES / found.n_cells.mean(), _HELD_WINDOWS)
     held = top(promise, int(np.clip(_CANDIDATE_SHARE * len(promise), _FEWEST_WINDOWS, affordable)))
+    edges = rescoring.fold_edges(found.windows.starts[held])
+    # A window that reached into the next fold would share calls with it, and replicate its noise.
+    segments = [np.searchsorted(edges, found.windows.starts[held] + at, side="right") for at in (0, 2 * scan.size)]
+    held = held[segments[0] == segments[1]]
+    if not len(held):
+        return 0.0, None
     first_choice = top(promise[held], int(np.clip(_FIRST_SHARE * len(promise), _FEWEST_WINDOWS / 4, affordable / 3)))
     # The odds if a few windows have a promise that is higher by one standard deviation.
     priors = np.log(VARIABLE_SHARE) + promise[held].clip(max=4) - 0.5
@@ -91,7 +104,6 @@ def _search(
     entries = Entries.centred(means, sizes, correlation, batches, n_jobs)
     del means, sizes
 
-    edges = rescoring.fold_edges(found.windows.starts[held])
     search = rescoring.Rescoring(entries, rescoring.folds_of(found.windows.starts[held], edges), priors, batches, rng)
     replication = search.find_structure(first_choice)
     if not settle or replication <= rescoring.STRUCTURE_THRESHOLD:
@@ -100,19 +112,23 @@ def _search(
     return replication, Scoring(guide, edges, found.trends, correlation, search.typical_variance)
 
 
+def _promise(found: Variances) -> np.ndarray:
+    """Both signs that cells differ in a window, as one z-score."""
+    return _standardised(_standardised(found.agreement) + _standardised(found.variance) / 2)
+
+
 def _standardised(values: np.ndarray) -> np.ndarray:
     return (values - values.mean(dtype=np.float64)) / (values.std(dtype=np.float64) + 1e-30)
 
 
-def _most_variable(found: Variances, max_regions: int) -> tuple[Intervals, np.ndarray]:
-    best = top(found.variance, int(max(VARIABLE_SHARE * len(found.variance), FEWEST_REGIONS * found.windows.depth)))
-    return _merge(found.windows[best], found.variance[best], max_regions)
+def _best_windows(windows: Intervals, scores: np.ndarray, max_regions: int) -> tuple[Intervals, np.ndarray]:
+    best = top(scores, int(max(VARIABLE_SHARE * len(scores), 2 * FEWEST_REGIONS * windows.depth)))
+    return _merge(windows[best], scores[best], max_regions)
 
 
 def _merge(intervals: Intervals, scores: np.ndarray, max_regions: int) -> tuple[Intervals, np.ndarray]:
     """Join sorted intervals that overlap, each with the best score of its parts, and keep the best."""
-    firsts = np.flatnonzero(np.append(True, intervals.starts[1:] >= intervals.reach[:-1]))
-    merged = Intervals(intervals.starts[firsts], np.maximum.reduceat(intervals.ends, firsts))
-    scores = np.maximum.reduceat(scores, firsts)
+    merged, bounds = clusters(intervals)
+    scores = np.maximum.reduceat(scores, bounds[:-1])
     best = top(scores, max_regions)
     return merged[best], scores[best].astype(np.float64)

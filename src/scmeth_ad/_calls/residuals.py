@@ -15,6 +15,7 @@ from .._support.jit import kernel
 from .base import Calls
 from .counting import Unit, require_entry_memory
 from .matrices import Piece, assemble
+from .nearby import near
 from .stripes import Stripe, map_regions
 
 BYTES_PER_ENTRY = 48
@@ -95,6 +96,7 @@ def region_residuals(
 def _sum_stripe(
     unit: Unit, trends: np.ndarray | None, stripe: Stripe, regions: Intervals
 ) -> tuple[list[Piece], list[Piece], np.ndarray]:
+    stripe = near(stripe, regions)
     residuals = StripeResiduals(stripe, trends)
     means, sizes = [], []
     for overlaps in iter_overlaps(stripe.tiles(), regions):

@@ -9,6 +9,8 @@ from .factors import fit_factors
 from .spectrum import Scaled
 
 _SPARE_COMPONENTS = 5
+_NOISE_SHARE = 0.25
+"""A fitted component is kept if its variance is above this share of the noise's. The rest get no more than that."""
 
 
 @dataclass(frozen=True)
@@ -29,20 +31,26 @@ def embed(entries: Entries, levels: np.ndarray, n_comps: int, overlap: float, rn
     """
     n_cells = entries.shape[0]
     spectrum = Scaled(entries).spectrum(max(n_comps, 10) + _SPARE_COMPONENTS, rng, overlap=overlap)
-    n_signal = min(spectrum.n_signal, max(n_comps, 10), n_cells - 1)
+    # Gaps blur the spectrum, so the fit gets spare components. It shrinks those that it does not need.
+    n_spare = min(_SPARE_COMPONENTS, n_cells // 20)
+    n_fitted = min(spectrum.n_signal + n_spare, max(n_comps, 10), n_cells - 1)
+    n_fitted = min(n_fitted, int((spectrum.squares > 1e-6 * spectrum.squares[0]).sum()))
     # Columns count by their evidence, so that one that few cells cover does not steer the axes.
     importance = np.sqrt(entries.column_weights / entries.column_weights.mean())
     # The variance that noise gives the scores of a typical cell along any one axis.
-    noise = entries.column_squares.sum() / entries.n_entries * entries.shape[1] / entries.cell_weights.mean()
+    noise = entries.unit_variance * entries.shape[1] / entries.cell_weights.mean()
 
     scores, loadings = np.empty((n_cells, 0)), np.empty((entries.shape[1], 0))
-    if n_signal:
+    if spectrum.n_signal:
         depth = entries.cell_weights + 0.2 * entries.cell_weights.mean()
-        scores, loadings = fit_factors(entries, spectrum.cells[:, :n_signal] / np.sqrt(depth)[:, None])
+        scores, loadings = fit_factors(entries, spectrum.cells[:, :n_fitted] / np.sqrt(depth)[:, None])
         scores, loadings = _principal_axes(scores, loadings * importance[:, None])
         scores, loadings = _limit_level(scores, loadings, levels * (1 - levels) * importance, noise)
-        noise = min(noise, scores[:, -1].var())
+        noise = min(_NOISE_SHARE * noise, scores[:, 0].var() / 2)
+        kept = scores.var(axis=0) > noise
+        scores, loadings = scores[:, kept], loadings[:, kept]
 
+    n_signal = scores.shape[1]
     rest = slice(n_signal, max(n_comps, n_signal))
     ones = np.ones((n_cells, 1))
     spread = np.sqrt(noise * n_cells * spectrum.squares[rest] / max(spectrum.squares[rest].max(initial=0), 1e-30))
@@ -51,12 +59,11 @@ def embed(entries: Entries, levels: np.ndarray, n_comps: int, overlap: float, rn
     variance = scores.var(axis=0, ddof=1)
     total = max(entries.column_squares.sum() / entries.column_weights.mean(), variance.sum())
     signs = np.where(loadings.max(axis=0) >= -loadings.min(axis=0), 1, -1)
-    kept = slice(n_comps)
     return Embedding(
-        (scores * signs)[:, kept],
-        (loadings * signs)[:, kept],
-        variance[kept],
-        variance[kept] / total,
+        (scores * signs)[:, :n_comps],
+        (loadings * signs)[:, :n_comps],
+        variance[:n_comps],
+        variance[:n_comps] / total,
         min(n_signal, n_comps),
     )
 
@@ -85,4 +92,5 @@ def _limit_level(
 
 
 def _orthogonal_to(fixed: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    return np.linalg.qr(np.hstack([fixed, vectors]))[0][:, fixed.shape[1] :]
+    basis, triangle = np.linalg.qr(np.hstack([fixed, vectors]))
+    return (basis * np.where(np.diag(triangle) < 0, -1, 1))[:, fixed.shape[1] :]

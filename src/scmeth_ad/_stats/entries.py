@@ -143,3 +143,8 @@ class Entries:
             return squares.T @ np.ones(squares.shape[0], dtype=np.float32)
 
         return sum(self.map(add), np.zeros(self.shape[1]))
+
+    @property
+    def unit_variance(self) -> float:
+        """The variance of an entry of unit weight about its column's mean."""
+        return max(self.column_squares.sum() / max((self.column_sizes - 1).clip(0).sum(), 1), 1e-12)

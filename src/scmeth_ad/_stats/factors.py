@@ -68,7 +68,7 @@ class _Model:
         self.square = np.zeros((self.size, self.size), dtype=np.intp)
         self.square[self.upper] = self.square.T[self.upper] = np.arange(len(self.upper[0]))
         self.total = max(entries.column_squares.sum(), 1e-12)
-        self.noise = self.total / max(entries.n_entries - np.count_nonzero(entries.column_sizes), 1)
+        self.noise = entries.unit_variance
         self.cell_prior = np.eye(self.size - 1)
         self.column_prior = np.eye(self.size) * self.total / entries.column_weights.sum() / self.size
 

@@ -1,7 +1,8 @@
 """Intervals of any width whose residuals follow an embedding.
 
 Everything is summed per site, so the score of any run of sites is a difference of two running sums. A row of sums
-holds the projections on the guide's components and decoys, and then the three columns named below.
+holds the projections on the guide's components and decoys, and then the information, the sum of squares and the
+number of runs.
 """
 
 import numpy as np

@@ -25,7 +25,8 @@ VARIANCE_FLOOR = 0.25
 """The least variance that a window is credited with, relative to the typical one."""
 
 _SEGMENTS_PER_FOLD = 4
-_HELD_OUT = (0, 3, 6)
+_HELD_OUT = (0, 3, 6, 1, 4, 7, 2, 5)
+_SMALL_ENTRIES = 2**18
 _FIRST_AXES, _MOST_AXES, _SPARE_AXES = 10, 30, 3
 _LEAST_EXCESS = 0.5
 """Axes that show nothing yet are still credited with this variance, so that they can grow."""
@@ -55,7 +56,7 @@ class Guide:
 
 def fold_edges(starts: np.ndarray) -> np.ndarray:
     """Keys that cut the genome into long segments with equal shares of the sorted `starts`."""
-    n_segments = N_FOLDS * _SEGMENTS_PER_FOLD
+    n_segments = N_FOLDS * int(np.clip(len(starts) // (100 * N_FOLDS), 1, _SEGMENTS_PER_FOLD))
     return starts[np.arange(1, n_segments) * len(starts) // n_segments]
 
 
@@ -82,7 +83,7 @@ class Rescoring:
         self.members = [np.flatnonzero(folds == fold) for fold in range(N_FOLDS)]
         self.parts = list(map_ordered(replace(entries, n_jobs=1).columns, self.members, n_jobs=entries.n_jobs))
         sizes, squares = entries.column_sizes, entries.column_squares
-        self.typical_variance = max(squares.sum() / max((sizes - 1).clip(0).sum(), 1), 1e-12)
+        self.typical_variance = entries.unit_variance
         moderated = (squares + PRIOR_CELLS * self.typical_variance) / (sizes + PRIOR_CELLS)
         self.variance = np.maximum(moderated, VARIANCE_FLOOR * self.typical_variance)
         self.depths = entries.cell_weights / entries.cell_weights.mean()
@@ -96,24 +97,33 @@ class Rescoring:
 
     def find_structure(self, first_choice: np.ndarray) -> float:
         """Search without one fold until the axes hold in that fold too, and return how well they do."""
-        best = 0.0
-        for held_out in _HELD_OUT:
+        best, finals = 0.0, []
+        # In small data one fold says little, and trying all of them costs little.
+        for held_out in _HELD_OUT[: N_FOLDS if self.entries.n_entries < _SMALL_ENTRIES else 3]:
             chosen = first_choice[self.folds[first_choice] != held_out]
             if not len(chosen) or not len(self.members[held_out]):
                 continue
             self._start(chosen)
-            evidence = []
-            for number in range(_MAX_ROUNDS):
-                done = self._round(held_out, denoise=number >= 2)
-                evidence.append(done.evidence)
-                stalled = number >= 5 and done.evidence <= max(evidence[-4:-2])
-                if number % 3 == 0 or stalled or number == _MAX_ROUNDS - 1:
-                    best = max(best, self._replication(held_out, done))
-                if best > STRUCTURE_THRESHOLD:
-                    return best
-                if stalled:
-                    break
+            looks = self._search_without(held_out)
+            finals.append(looks[-1])
+            # Each pair of folds meets twice, which can double the variance of the sum.
+            best = max(best, *looks, sum(finals) / (2 * len(finals)) ** 0.5)
+            if best > STRUCTURE_THRESHOLD:
+                break
         return best
+
+    def _search_without(self, held_out: int) -> list[float]:
+        """The replication every few rounds, until it is clear or the search stalls."""
+        evidence, looks = [], []
+        for number in range(_MAX_ROUNDS):
+            done = self._round(held_out, denoise=number >= 2)
+            evidence.append(done.evidence)
+            stalled = number >= 5 and done.evidence <= max(evidence[-4:-2])
+            if number % 3 == 0 or stalled or number == _MAX_ROUNDS - 1:
+                looks.append(self._replication(held_out, done))
+                if stalled or looks[-1] > STRUCTURE_THRESHOLD:
+                    break
+        return looks
 
     def settle(self) -> Guide:
         """Go on with all folds until the windows' evidence stops growing."""

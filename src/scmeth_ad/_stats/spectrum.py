@@ -40,7 +40,7 @@ class Scaled:
             lengths = squares @ factors
             inverse = _inverse_root(lengths).astype(np.float32) ** 2
             # A cell with few entries would be a component of its own at full length.
-            inverse *= 1 - 1 / np.sqrt(1 + np.diff(squares.indptr), dtype=np.float32)
+            inverse *= 1 - 1 / (1 + np.diff(squares.indptr))
             return np.sqrt(inverse), inverse * lengths, (squares.T @ inverse) * factors
 
         scales, cell_squares, column_squares = zip(*entries.map(add_squares), strict=True)

@@ -28,7 +28,7 @@ def variable_regions(
     size: int = 2000,
     step: int = 100,
     min_cells: int = 5,
-    fdr: float = 0.2,
+    fdr: float = 0.25,
     max_regions: int = 50_000,
     exclude_chroms: str | Sequence[str] | None = ("chrX", "chrY", "chrM"),
     batch_key: str | None = None,
@@ -39,18 +39,20 @@ def variable_regions(
     r"""Find the regions in which cells differ, and make them the variables.
 
     The cells are embedded by the windows whose residuals (:func:`~scmeth_ad.pp.residuals`) vary most, after each
-    cell's global level is taken off. Windows are then chosen again by how well their residuals :math:`y`, with
+    cell's global level is taken off. Windows are then weighed again by how well their residuals :math:`y`, with
     weights :math:`w` and variance :math:`\sigma^2`, follow the :math:`k` standardised components :math:`z`:
 
     .. math::
 
         T = \frac{\lVert \sum w y z \rVert^2}{\sigma^2 \sum w \lVert z \rVert^2 / k}
 
-    Once the choice has settled, the whole genome is scanned, and each region gets the edges that maximise :math:`T`.
+    Once the weights have settled, the whole genome is scanned, and each region gets the edges that maximise :math:`T`.
     The components that score a region come from other parts of the genome.
 
-    If components from one half of the genome do not hold in the other, there is no structure to follow. The call
-    then logs a warning and keeps the 2% most variable windows. What described the old variables is dropped.
+    If the components do not hold in a part of the genome that was left out, there is no structure to follow.
+    The call then logs a warning and keeps the 2% most variable windows.
+
+    What described the old variables is dropped.
 
     Parameters
     ----------
@@ -83,7 +85,7 @@ def variable_regions(
 
     Returns
     -------
-    Writes `var["chrom"]`, `["start"]`, `["end"]`, `["n_cells"]` and `["score"]` (:math:`T`, or the variance); the two
+    Writes `var["chrom"]`, `["start"]`, `["end"]`, `["n_cells"]` and `["score"]` (what they were ranked by); the two
     count layers; what :func:`~scmeth_ad.pp.residuals` writes; and `structure_found`, with its statistic
     `replication`, in `uns["scmeth"]["steps"]["variable_regions"]`.
 
