@@ -10,7 +10,6 @@ from .._genome.intervals import Intervals
 from .._genome.overlaps import iter_overlaps
 from .._genome.tile import Tile
 from .._stats.baseline import HALF_WIDTH, smoothed_baseline
-from .._stats.entries import with_data
 from .._support.jit import kernel
 from .base import Calls
 from .counting import Unit, require_entry_memory
@@ -35,8 +34,12 @@ class Residuals:
 
     def shrunken(self) -> csr_matrix:
         """The sum of the residuals over one more than their number."""
-        sizes = self.sizes.data.astype(np.float32)
-        return with_data(self.means.copy(), self.means.data * sizes / (sizes + 1))
+        shrunken = self.means.copy()
+        # In parts, because temporary arrays of this size are slow to allocate.
+        for first in range(0, shrunken.nnz, 2**16):
+            sizes = self.sizes.data[first : first + 2**16]
+            shrunken.data[first : first + 2**16] *= sizes / (sizes + 1.0)
+        return shrunken
 
 
 class StripeResiduals:

@@ -107,12 +107,12 @@ class Rescoring:
             looks = self._search_without(held_out)
             finals.append(looks[-1])
             # Each pair of folds meets twice, which can double the variance of the sum.
-            best = max(best, *looks, sum(finals) / (2 * len(finals)) ** 0.5)
+            best = max(best, *map(_z_score, looks), _z_score(np.sum(finals, axis=0) * [1, 2]))
             if best > STRUCTURE_THRESHOLD:
                 break
         return best
 
-    def _search_without(self, held_out: int) -> list[float]:
+    def _search_without(self, held_out: int) -> list[np.ndarray]:
         """The replication every few rounds, until it is clear or the search stalls."""
         evidence, looks = [], []
         for number in range(_MAX_ROUNDS):
@@ -121,7 +121,7 @@ class Rescoring:
             stalled = number >= 5 and done.evidence <= max(evidence[-4:-2])
             if number % 3 == 0 or stalled or number == _MAX_ROUNDS - 1:
                 looks.append(self._replication(held_out, done))
-                if stalled or looks[-1] > STRUCTURE_THRESHOLD:
+                if stalled or _z_score(looks[-1]) > STRUCTURE_THRESHOLD:
                     break
         return looks
 
@@ -205,8 +205,8 @@ class Rescoring:
         scales = (self.variance[self.members[fold]] * information + 1e-12) ** -0.5
         return part.over_cells(axes) * scales[:, None], scales
 
-    def _replication(self, fold: int, done: _Round) -> float:
-        """The evidence of a fold that the search has not seen, in standard deviations above chance.
+    def _replication(self, fold: int, done: _Round) -> np.ndarray:
+        """How far the evidence of a fold that the search has not seen lies above chance, and chance's variance.
 
         Chance is the same axes with the cells' signs turned at random, which keeps each cell's depth and noise.
         """
@@ -221,9 +221,8 @@ class Rescoring:
             return np.add.reduceat(np.logaddexp(0, odds), np.arange(0, len(odds), 8))
 
         real, *chance = map_ordered(evidence, [axes, *turned], n_jobs=self.entries.n_jobs)
-        # The added 1 keeps a single lucky window from deciding.
-        variance = np.var(chance, axis=0, ddof=1).sum() * (1 + 1 / _N_DECOYS) + 1
-        return float((real - np.mean(chance, axis=0)).sum() / np.sqrt(variance))
+        variance = np.var(chance, axis=0, ddof=1).sum() * (1 + 1 / _N_DECOYS)
+        return np.array([(real - np.mean(chance, axis=0)).sum(), variance])
 
     def _centred(self, scores: np.ndarray) -> np.ndarray:
         return scores - (self.batch_weights @ scores)[self.batches]
@@ -237,6 +236,12 @@ class Rescoring:
 
     def _whitened(self, scores: np.ndarray) -> np.ndarray:
         return scores @ self._whitener(scores)
+
+
+def _z_score(replication: np.ndarray) -> float:
+    # Evidence is a log likelihood ratio, and one lucky window reaches x with a chance near exp(-x).
+    # The added variance puts the threshold above x = 11.
+    return float(replication[0] / np.sqrt(replication[1] + 5))
 
 
 def _log_ratios(projections: np.ndarray, excess: np.ndarray) -> np.ndarray:
