@@ -138,7 +138,7 @@ def against_allcools(name: str) -> None:
             subprocess.run(["tabix", "-s1", "-b2", "-e2", file], check=True)
         table.write_text("".join(f"{cell}\t{file}\n" for cell, (file, _) in files.items()))
         sizes.write_text("".join(f"chr{n}\t{size}\n" for n, size in enumerate(SETS[name]["chrom_sizes"], start=1)))
-        paths = ["--allc_table", table, "--output_path", Path(scratch) / "cells.mcds", "--chrom_size_path", sizes]
+        paths = [f"--allc_table={table}", f"--output_path={scratch}/cells.mcds", f"--chrom_size_path={sizes}"]
         bins = ["--regions", "bins", str(BIN_SIZE), "--quantifiers", "bins", "count", "CGN"]
         peer = measure([ALLCOOLS, "generate-dataset", *paths, *bins, "--obs_dim", "cell", "--cpu", str(os.cpu_count())])
         steps = f"count(adata, size={BIN_SIZE}, step={BIN_SIZE})"

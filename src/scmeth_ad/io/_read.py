@@ -106,8 +106,8 @@ def read(
     >>> adata.obs["mean_methylation"].to_dict()
     {'cell_1': 0.75}
     """
-    # A reader waits while polars hands its text round, so one more reader than cores keeps the cores busy.
-    n_jobs = n_threads(n_jobs) + (1 if n_jobs in (None, -1) else 0)
+    # A reader waits while polars hands its text round, so a few more readers than cores keep the cores busy.
+    n_jobs = n_threads(n_jobs) + (2 if n_jobs in (None, -1) else 0)
     options = Options.of(
         format=format,
         context=context,
