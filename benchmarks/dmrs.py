@@ -1,6 +1,6 @@
 """The figures of docs/methods/differential.md: accuracy and speed beside `methscan diff`, error rates and real data.
 
-    python benchmarks/dmrs.py [accuracy] [designs] [errors] [variance] [real] [--set standard] [--runs 40]
+    python benchmarks/dmrs.py [accuracy] [designs] [errors] [variance] [real] [--set standard] [--runs 30]
 
 `real` needs the folder of public data in SCMETH_AD_TEST_DATA.
 """
@@ -218,7 +218,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", help="by default all")
     parser.add_argument("--set", choices=SETS, default="standard", help="the set for `accuracy`")
-    parser.add_argument("--runs", type=int, default=40, help="the size of the other parts")
+    parser.add_argument("--runs", type=int, default=30, help="the size of the other parts")
     options = parser.parse_args()
     for name in options.parts or [name for name in parts if name != "real" or "SCMETH_AD_TEST_DATA" in os.environ]:
         parts[name](options)

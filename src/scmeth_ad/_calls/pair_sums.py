@@ -21,7 +21,7 @@ def pairs_of_calls(tiles: Iterable[Tile], regions: Intervals, classes: np.ndarra
         tile, pairs = overlaps.tile, np.empty((3, len(overlaps.region)))
         _count_pairs(overlaps.first, overlaps.stop, tile.keys, tile.share, min_distance, pairs)
         places = np.repeat(classes[tile.rows], np.diff(overlaps.indptr)) * len(regions) + overlaps.region
-        _add(places, *pairs, sums)
+        _add(places, pairs[0], pairs[1], pairs[2], sums)
     return sums
 
 

@@ -27,7 +27,7 @@ _LEEWAY = 0.1  # for the safeguards, so that their own noise costs no power wher
 
 
 class Scores(NamedTuple):
-    """Labellings x regions of signed scores, NaN where untested.
+    """Labellings x regions of signed scores, NaN where untested, and for all if the first is.
 
     Under the first labelling: both sides' means, the standard deviation between all units if they had weight 1, and
     the highest and lowest scores that shares between 0 and 1 allow, as sizes.
@@ -155,10 +155,9 @@ def _score(
     means: np.ndarray,
 ) -> None:
     for region in range(sums.shape[1]):
-        n_cells = 0.0
-        for stratum in range(len(totals)):
-            n_cells += totals[stratum, region, CELLS]
-        for labelling in range(len(members) if n_cells >= 2 * min_cells else 1):
+        for labelling in range(len(members)):
+            if labelling > 0 and np.isnan(scores[0, region]):
+                break
             adjusted = raw = variance = third = design = binomial = level_a = level_b = 0.0
             shuffled = most = least = dof = units_a = units_b = cells_a = cells_b = 0.0
             for stratum in range(len(totals)):
@@ -202,12 +201,16 @@ def _score(
             if shuffled < 1e-12 * design:
                 scores[labelling, region] = 0.0
                 continue
+            standard, skewness = difference * difference / variance, third / (shuffled * np.sqrt(shuffled))
+            towards = skewness if difference > 0 else -skewness
             if moderated:
                 explained = difference * difference / (dof * variance + PRIOR_UNITS * max(binomial, 1e-3 * design))
                 squared = -(dof + PRIOR_UNITS - 1.5) * np.log(max(1 - explained, 1e-12))
+                # Sides of unequal depth are more skewed than their relabellings. It matters only in the tail.
+                if standard > 2 and towards > 0:
+                    squared *= _deviance(standard, towards, dof) / _deviance(standard, 0.0, dof)
             else:
-                skewness = third / (shuffled * np.sqrt(shuffled))
-                squared = _deviance(difference * difference / variance, skewness if difference > 0 else -skewness, dof)
+                squared = _deviance(standard, towards, dof)
                 means[3, region] = np.sqrt(_deviance(most * most / shuffled, skewness, dof))
                 means[4, region] = np.sqrt(_deviance(least * least / shuffled, -skewness, dof))
             scores[labelling, region] = np.sqrt(squared) if difference > 0 else -np.sqrt(squared)

@@ -11,7 +11,8 @@ from .contrast import CELLS, N_SUMS, SITES, Scores, add_up, as_samples, score
 
 FEW_UNITS = 40
 """Up to so many cells or samples, the null distribution comes from relabelling them."""
-N_RELABELLINGS = 40
+N_RELABELLINGS = 39
+"""A lone region that beats them all has q = 1 / 39, and one that is beaten once misses 0.05."""
 BLOCK_SUMS = 2**23
 """The most sums or scores that a task holds at once."""
 

@@ -18,11 +18,11 @@ _TINY = np.finfo(float).tiny
 
 def histogram(scored: Scores) -> np.ndarray:
     """Counts of the relabellings' scores or, if there are none, of the tested regions' tails by spread and limit."""
+    tested = ~np.isnan(scored.scores[0])
     if len(scored.scores) == 1:
-        tested = ~np.isnan(scored.scores[0])
         limits = np.searchsorted(_LIMITS, [scored.highest[tested], scored.lowest[tested]])
         return np.bincount((limits + len(_LIMITS) * _spread_steps(scored.spread[tested])).ravel(), minlength=N_STEPS)
-    null = scored.scores[1:]
+    null = scored.scores[1:, tested]
     return np.bincount(_score_steps(null[~np.isnan(null)]), minlength=N_STEPS)
 
 
@@ -32,7 +32,7 @@ def normal_pvalues(scores: np.ndarray) -> np.ndarray:
 
 
 def relabelled_pvalues(scores: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """The share of the relabellings' scores, in all regions, that are as large. The score itself counts as one."""
+    """The share of the relabellings' scores, in all tested regions, that are as large. The score counts too."""
     as_large = np.cumsum(counts[::-1])[::-1]
     return (1 + as_large[_score_steps(scores)]) / (1 + as_large[0])
 

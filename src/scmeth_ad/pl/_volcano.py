@@ -84,8 +84,9 @@ def _draw(ax: Axes, group: str, table: pd.DataFrame, alpha: float) -> Axes:
     called, style = (table["qvalue"] < alpha).to_numpy(), point_style(len(table))
     kinds = {"lower": (called & (x < 0), BLUE), "higher": (called & (x >= 0), RED)}
     ax.scatter(x[~called], y[~called], color=MUTED, **style)
+    style["s"] = max(style["s"], 5)
     for chosen, color in kinds.values():
-        ax.scatter(x[chosen], y[chosen], color=color, **style | {"s": max(style["s"], 5)})
+        ax.scatter(x[chosen], y[chosen], color=color, **style)
     ax.axvline(0, color=INK, linewidth=LINE, zorder=0)
     reach = 1.08 * (np.abs(x).max(initial=0) or 1)
     ax.set(xlim=(-reach, reach), ylim=(0, 1.4 * max(y.max(initial=0), 1)))

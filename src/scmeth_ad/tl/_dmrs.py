@@ -39,8 +39,8 @@ def find_dmrs(
 
     and its p-value is that of shuffling the labels: from the variance and skewness between the window's cells or,
     with up to 40 units, from relabellings of them, pooled over all windows. Regions grow from the best windows, site
-    by site. A region has the p-value of that window, and q-values count every window as a test and every region as one
-    discovery.
+    by site. A region has the p-value of that window, weighted in favour of large differences, and q-values count every
+    window as a test and every region as one discovery.
 
     Parameters
     ----------

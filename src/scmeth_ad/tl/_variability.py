@@ -86,7 +86,7 @@ def differential_variability(
 
     Examples
     --------
-    >>> adata = scm.datasets.simulate(n_types=2, n_variance_regions=10, coverage=0.5)
+    >>> adata = scm.datasets.simulate(150, n_types=2, n_variance_regions=10, coverage=0.5)
     >>> scm.pp.window_counts(adata, size=3000, step=3000)
     >>> table = scm.tl.differential_variability(adata, "cell_type", group="type_0")
     >>> bool(table["qvalue"].min() < 0.05)
