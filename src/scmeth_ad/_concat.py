@@ -124,7 +124,7 @@ def _joined_calls(parts: Sequence[AnnData], n_jobs: int | None) -> Calls | None:
     if in_memory and stored:
         raise ValueError("Some data sets have their calls in memory and some in a store. Read them all with store=.")
     if in_memory:
-        return join_cells([cell for held in in_memory for cell in held.cells()], n_jobs=n_jobs)
+        return join_cells([cell for held in in_memory for cell in held.cells()])
     paths = list(dict.fromkeys(path for held in stored for path in held.paths))
     return StoredCalls.find(paths, np.concatenate([held.ids for held in stored]))
 

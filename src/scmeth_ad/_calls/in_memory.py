@@ -6,7 +6,6 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from .._genome.chromosomes import Genome
-from .._genome.sites import SiteIndex
 from .._genome.spans import find_in_rows, groups_within, offsets, span_indices
 from .._genome.tile import Tile
 from .._support.memory import require_memory
@@ -14,11 +13,12 @@ from .._support.parallel import map_ordered
 from .base import Calls
 from .cell import CellCalls, CellSource, load_cell
 from .codes import decode
+from .numbering import number_sites
 
 TILE_CALLS = 2**17
 """Calls in a tile: few enough to stay in the processor's cache."""
 
-_BYTES_PER_CALL = 16  # each cell as read, and the joined matrix
+_BYTES_PER_CALL = 18  # each cell as read, and the joined matrix
 
 
 class CallsInMemory(Calls):
@@ -81,27 +81,12 @@ def load_cells(sources: Sequence[CellSource], *, n_jobs: int | None, progress: b
     return cells
 
 
-def join_cells(cells: Sequence[CellCalls], *, n_jobs: int | None = None) -> CallsInMemory:
+def join_cells(cells: Sequence[CellCalls]) -> CallsInMemory:
     """Number the cells' sites, and put their calls into one matrix."""
     genome = Genome.of(name for cell in cells for name in cell.chroms)
-    index = SiteIndex(
-        np.concatenate([np.empty(0, dtype=np.int64), *(_extreme_keys(cell, genome) for cell in cells)]),
-        (cell.keys(genome) for cell in cells),
-    )
+    site_keys, sites = number_sites(cells, genome)
     indptr = offsets(np.array([len(cell.codes) for cell in cells]))
-    sites = np.empty(indptr[-1], dtype=np.int32 if indptr[-1] < 2**31 else np.int64)
-
-    def number_sites(row: int) -> None:
-        sites[indptr[row] : indptr[row + 1]] = index.number(cells[row].keys(genome))
-
-    list(map_ordered(number_sites, range(len(cells)), n_jobs=n_jobs))
     codes = np.concatenate([np.empty(0, dtype=np.uint8), *(cell.codes for cell in cells)])
-    matrix = csr_matrix((codes, sites, indptr.astype(sites.dtype)), shape=(len(cells), len(index.keys)))
+    matrix = csr_matrix((codes, sites, indptr.astype(sites.dtype)), shape=(len(cells), len(site_keys)))
     matrix.has_sorted_indices = True
-    return CallsInMemory(genome, index.keys, matrix)
-
-
-def _extreme_keys(cell: CellCalls, genome: Genome) -> np.ndarray:
-    covered = np.diff(cell.bounds) > 0
-    places = np.column_stack([cell.bounds[:-1], cell.bounds[1:] - 1])[covered].ravel()
-    return genome.keys(offsets(2 * covered), cell.positions[places], cell.chroms)
+    return CallsInMemory(genome, site_keys, matrix)

@@ -33,7 +33,7 @@ def anndata_from_sources(
     calls: Calls
     if store is None:
         cells = load_cells(sources, n_jobs=n_jobs, progress=progress)
-        calls, metrics = join_cells(cells, n_jobs=n_jobs), [cell.metrics for cell in cells]
+        calls, metrics = join_cells(cells), [cell.metrics for cell in cells]
     else:
         all_options = {**(options or {}), slots.CONTEXT: context}
         calls, metrics = import_cells(sources, store, all_options, n_jobs=n_jobs, progress=progress)

@@ -94,7 +94,7 @@ def _mark(keys: np.ndarray, shifts: np.ndarray, words: np.ndarray) -> None:
 
 
 @kernel
-def _count_bits(word: int) -> int:
+def count_bits(word: int) -> int:
     # The top bit is never set here. The compiler turns this loop into one instruction.
     count = 0
     while word != 0:
@@ -109,7 +109,7 @@ def _list_bits(words: np.ndarray, word_keys: np.ndarray, keys: np.ndarray) -> No
     for place in range(len(words)):
         word = words[place]
         while word != 0:
-            keys[site] = word_keys[place] + _count_bits(~word & (word - 1))
+            keys[site] = word_keys[place] + count_bits(~word & (word - 1))
             word &= word - 1
             site += 1
 
@@ -119,4 +119,4 @@ def _rank(keys: np.ndarray, shifts: np.ndarray, words: np.ndarray, before: np.nd
     for call in range(len(keys)):
         key = keys[call]
         word = (key >> 6) + shifts[key >> POSITION_BITS]
-        numbers[call] = before[word] + _count_bits(words[word] & ~(-1 << (key & 63)))
+        numbers[call] = before[word] + count_bits(words[word] & ~(-1 << (key & 63)))
