@@ -12,12 +12,13 @@ from scipy.sparse import csr_matrix, vstack
 
 from .._genome.intervals import Intervals
 from .components import best_apart, count_components, leading_components
-from .discount import MARGIN
+from .discount import MARGIN, Discount
 
 _N_FOLDS = 12
 _MAX_GUIDES = 2000
 _GUIDE_PVALUE = 0.1
 _HALF_WEIGHT_PVALUE = 0.04
+_CLEAR_DRIFT = 0.15
 _MOST_DEVIATIONS = 3
 _SATURATING_VARIANCE = 2
 
@@ -52,7 +53,11 @@ class Residuals:
 
 
 def shared_pvalues(
-    blocks: Sequence[tuple[np.ndarray, Residuals]], regions: Intervals, own_pvalues: np.ndarray, cell_order: np.ndarray
+    blocks: Sequence[tuple[np.ndarray, Residuals]],
+    regions: Intervals,
+    own_pvalues: np.ndarray,
+    cell_order: np.ndarray,
+    discount: Discount,
 ) -> np.ndarray:
     """P-values of a score test against the cells' components; NaN where the rest of the genome has none.
 
@@ -68,6 +73,8 @@ def shared_pvalues(
     n_components = count_components(matrix[:, cell_order])
     if not n_components:
         return pvalues
+    # Clear drift is fitted in each region, as it need not move all sites alike. Slight drift may be the types' own.
+    known = np.column_stack([np.ones(len(cell_order)), discount.shifts])[:, : 1 + (discount.drift > _CLEAR_DRIFT)]
     for fold in np.array_split(np.lexsort((regions.ends, regions.starts)), min(_N_FOLDS, len(regions))):
         first, last = regions.starts[fold].min() - MARGIN, regions.ends[fold].max() + MARGIN
         outside = (regions.ends[guides] <= first) | (regions.starts[guides] >= last)
@@ -78,7 +85,7 @@ def shared_pvalues(
         in_fold[fold] = True
         for places, block in blocks:
             if len(mine := np.flatnonzero(in_fold[places])):
-                pvalues[places[mine]] = _score_test(block, mine, components)
+                pvalues[places[mine]] = _score_test(block, mine, known, components)
     return np.where(np.isnan(own_pvalues), np.nan, pvalues)
 
 
@@ -96,15 +103,18 @@ def _guide_matrix(blocks: Sequence[tuple[np.ndarray, Residuals]], guides: np.nda
     return vstack(parts, format="csr")[np.argsort(np.concatenate(found))[np.argsort(np.argsort(guides))]]
 
 
-def _score_test(block: Residuals, regions: np.ndarray, components: np.ndarray) -> np.ndarray:
+def _score_test(block: Residuals, regions: np.ndarray, known: np.ndarray, components: np.ndarray) -> np.ndarray:
     from scipy.special import chdtrc
 
     n_cells, n_components = components.shape
-    design = np.column_stack([np.ones(n_cells), components * np.sqrt(n_cells)])
+    design = np.column_stack([known, components * np.sqrt(n_cells)])
     variance = block.matrix(block.variance, regions, n_cells)
     information = np.stack([variance @ (design * column[:, None]) for column in design.T], axis=1)
-    information += (1e-6 * information[:, :1, :1] + 1e-12) * np.eye(n_components + 1)
+    information += (1e-6 * information[:, :1, :1] + 1e-12) * np.eye(design.shape[1])
     scores = np.stack([block.matrix(sums, regions, n_cells) @ design for sums in (block.plain, block.without_drift)], 2)
-    explained = (scores * np.linalg.solve(information, scores)).sum(axis=1) - scores[:, 0] ** 2 / information[:, 0, :1]
+    by_all, by_known = (
+        (scores[:, :n] * np.linalg.solve(information[:, :n, :n], scores[:, :n])).sum(axis=1)
+        for n in (design.shape[1], known.shape[1])
+    )
     # Taking the drift out must not put a difference into a region that has none.
-    return np.maximum(chdtrc(n_components, explained.min(axis=1).clip(min=0)), 1e-300)
+    return np.maximum(chdtrc(n_components, (by_all - by_known).min(axis=1).clip(min=0)), 1e-300)

@@ -52,9 +52,14 @@ def beta_mixture(
     shades[:, 3] = found.probabilities[order].clip(0, 1) ** 2 * 0.85 + 0.15
 
     ax, rows = panel(ax, (4.8, float(np.clip(0.9 + 0.1 * len(order), 2.4, 4.2)))), np.arange(len(order))
-    ends = (betaincinv(a, b, tail)[order] for tail in (0.05, 0.95))
+    lower, upper = (betaincinv(a, b, tail)[order] for tail in (0.05, 0.95))
     ax.hlines(
-        rows, *ends, colors=shades, lw=float(np.clip(60 / len(rows), 0.3, 1.2)), rasterized=len(rows) > RASTER_ABOVE
+        rows,
+        lower,
+        upper,
+        colors=shades,
+        lw=float(np.clip(60 / len(rows), 0.3, 1.2)),
+        rasterized=len(rows) > RASTER_ABOVE,
     )
     ax.scatter(means[order], rows, c=shades, **point_style(4 * len(rows)))
     keys = {}

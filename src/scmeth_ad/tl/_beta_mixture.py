@@ -91,8 +91,8 @@ def beta_mixture(
         The least difference between the highest and the lowest rate among its states with cells.
     n_tests
         The number of variables that the fitted ones were picked from, for the q-values. By default the calibrated
-        method counts those outside `mask_var`, and the windows that `highly_variable_sites` or `variable_regions`
-        passed over. Give it if you picked by variance in another way and then subset the AnnData.
+        method counts those outside `mask_var`, the windows that `variable_regions` scanned, and all windows if most
+        were dropped and `.var` has their variances. Give it if you picked by variance in another way.
     n_jobs
         Threads; by default all usable cores.
     copy
@@ -142,7 +142,7 @@ def beta_mixture(
     pvalues = table[names.OWN_PVALUE]
     if discount:
         with threadpool_limits(1):
-            shared = shared_pvalues(residuals, variable_places(adata, columns), pvalues, cell_order(adata))
+            shared = shared_pvalues(residuals, variable_places(adata, columns), pvalues, cell_order(adata), discount)
         pvalues = np.fmin(pvalues, _SHARED_FACTOR * shared)
     table[slots.MIXTURE_PVALUE] = pvalues
     if n_tests is None:
@@ -183,10 +183,12 @@ def _n_candidates(adata: AnnData, n_jobs: int | None) -> int:
     windows = step_parameters(adata, "window_counts")
     if scanned := step_parameters(adata, "variable_regions"):
         windows = scanned
-    elif not (windows and slots.HIGHLY_VARIABLE in adata.var and adata.var[slots.HIGHLY_VARIABLE].all()):
+    elif not (windows and (slots.VARIANCE in adata.var or slots.CELL_VARIANCE in adata.var)):
         return adata.n_vars
     calls = get_calls(adata)
     candidates = possible_windows(calls, int(windows["size"]), int(windows["step"]), n_jobs=n_jobs)
+    if 2 * adata.n_vars > len(candidates):
+        return adata.n_vars
     n_cells = cells_per_region(calls, candidates, count_unit(adata), n_jobs=n_jobs)
     return max(adata.n_vars, int((n_cells >= max(2, windows["min_cells"])).sum()))
 

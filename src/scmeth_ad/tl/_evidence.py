@@ -236,7 +236,7 @@ def _run_on_stripe(
 
 
 def _column_blocks(methylated: csr_matrix, unmethylated: csr_matrix) -> list[slice]:
-    entries = sum(np.bincount(layer.indices, minlength=layer.shape[1]) for layer in (methylated, unmethylated))
+    entries = methylated.getnnz(axis=0) + unmethylated.getnnz(axis=0)
     return groups_within(entries + 1, BLOCK_ENTRIES // 2)
 
 

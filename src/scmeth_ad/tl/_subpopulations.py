@@ -84,7 +84,7 @@ def subpopulations(
     labels = probabilities.argmax(axis=1)
     informed = np.bincount(memberships.cells, minlength=adata.n_obs) > 0
     sizes = np.bincount(labels[informed], minlength=probabilities.shape[1])
-    n_found = max(1, np.count_nonzero(sizes))
+    n_found = max(1, int(np.count_nonzero(sizes)))
     labels = np.argsort(np.argsort(-sizes, kind="stable"))[labels]
     labels = np.where(informed, labels, -1) if n_found > 1 else np.zeros_like(labels)
     certainty = np.where(labels < 0, np.nan, probabilities.max(axis=1))
