@@ -384,6 +384,24 @@ def test_splits_that_move_the_global_level_are_still_called(n_split):
     assert adata.obs["subpopulation"].tolist() == ["1"] * 15 + ["0"] * 25
 
 
+@pytest.mark.parametrize(("n_regions", "n_sites", "depth"), [(1, 10, 10), (1, 20, 1), (6, 8, 3), (40, 12, 5)])
+@pytest.mark.parametrize("low", [0, 0.1])
+def test_clear_splits_are_called_when_the_calls_hold_nothing_else(tmp_path, n_regions, n_sites, depth, low):
+    rng, starts = np.random.default_rng(0), np.arange(n_regions) * 50_000
+    positions = (starts[:, None] + 1 + 25 * np.arange(n_sites)).ravel()
+    for cell in range(20):
+        methylated = rng.binomial(depth, low if cell < 8 else 1 - low, len(positions))
+        rows = [
+            f"chr1\t{p}\t{p}\t{100 * m / depth}\t{m}\t{depth - m}\n" for p, m in zip(positions, methylated, strict=True)
+        ]
+        (tmp_path / f"cell{cell:02}.cov").write_text("".join(rows))
+    adata = scm.io.read(tmp_path, progress=False)
+    scm.pp.region_counts(adata, pd.DataFrame({"chrom": "chr1", "start": starts, "end": starts + 1000}))
+    scm.tl.beta_mixture(adata, n_states="auto")
+    assert adata.var["subset_specific"].all()
+    assert (adata.layers["mixture_state"].toarray().T == [2] * 8 + [1] * 12).mean() > 0.97
+
+
 def test_2i_cells_are_a_subpopulation(real_data):
     adata = scm.io.read(real_data / "smallwood2014", progress=False)
     scm.pp.window_counts(adata)

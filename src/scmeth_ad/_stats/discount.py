@@ -90,9 +90,10 @@ def discount_of_calls(pairs: np.ndarray, halves: np.ndarray) -> Discount:
     far = np.flatnonzero(at_least >= _FAR_SHARE * at_least[0])[-1] + 1
     shared = max(products[far:].sum() / variances[far:].sum(), 0) if at_least[0] else 0
     excess, room = pairs[:2] - shared * pairs[2]
-    # Where nothing tells molecules from states, a further read adds nothing.
-    pooled = np.divide(excess.sum(0), room.sum(0), out=np.ones(len(products)), where=room.sum(0) > 1e-3 * deviations)
-    agreement = (excess + _PRIOR_PAIRS * pooled) / (np.maximum(room, 0) + _PRIOR_PAIRS)
+    # Where states explain nearly everything, what is left is no measure of molecules.
+    room = np.maximum(room, 0.1 * pairs[1])
+    pooled = np.divide(excess.sum(axis=0), room.sum(axis=0), out=np.ones(len(products)), where=deviations > 0)
+    agreement = (excess + _PRIOR_PAIRS * pooled) / (room + _PRIOR_PAIRS)
     agreement[:, far:] = 0
     return Discount(_rounded(agreement.clip(0, 1)), *_drift(halves))
 
