@@ -155,6 +155,7 @@ def _score(
     means: np.ndarray,
 ) -> None:
     for region in range(sums.shape[1]):
+        true_skewness = 0.0
         for labelling in range(len(members)):
             if labelling > 0 and np.isnan(scores[0, region]):
                 break
@@ -206,7 +207,9 @@ def _score(
             if moderated:
                 explained = difference * difference / (dof * variance + PRIOR_UNITS * max(binomial, 1e-3 * design))
                 squared = -(dof + PRIOR_UNITS - 1.5) * np.log(max(1 - explained, 1e-12))
-                # Sides of unequal depth are more skewed than their relabellings. It matters only in the tail.
+                # Sides of unequal depth differ in skewness from their relabellings, which must not be lowered by more.
+                true_skewness = abs(skewness) if labelling == 0 else true_skewness
+                towards = min(towards, true_skewness)
                 if standard > 2 and towards > 0:
                     squared *= _deviance(standard, towards, dof) / _deviance(standard, 0.0, dof)
             else:
