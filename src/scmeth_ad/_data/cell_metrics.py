@@ -9,12 +9,9 @@ from .calls import carries_calls, get_calls
 from .layers import count_layers, layer_tiles
 from .selection import column
 
-MEAN_METHYLATION_CH = "mean_methylation_ch"
-CONVERSION_RATE = "conversion_rate"
-
 _MEASURED_FROM = {
-    MEAN_METHYLATION_CH: "files that hold non-CpG calls, such as ALLC files or CX reports",
-    CONVERSION_RATE: "files that hold calls on an unmethylated spike-in, such as phage lambda",
+    slots.MEAN_METHYLATION_CH: "files that hold non-CpG calls, such as ALLC files or CX reports",
+    slots.CONVERSION_RATE: "files that hold calls on an unmethylated spike-in, such as phage lambda",
 }
 
 

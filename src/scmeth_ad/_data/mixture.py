@@ -8,7 +8,6 @@ from scipy.sparse import csr_matrix
 
 from .._genome.chromosomes import some_names
 from .._stats.latent_classes import Memberships
-from . import mixture_slots as names
 from . import slots
 from .record import settings
 from .selection import MaskVar, chosen_variables
@@ -17,7 +16,9 @@ from .selection import MaskVar, chosen_variables
 def require_mixture(adata: AnnData) -> None:
     """Raise, naming the call to make, unless a mixture has been fitted."""
     settings(adata)
-    if not (slots.MIXTURE_STATE in adata.layers and slots.MIXTURE_RATES in adata.varm and names.N_CELLS in adata.var):
+    if not (
+        slots.MIXTURE_STATE in adata.layers and slots.MIXTURE_RATES in adata.varm and slots.MIXTURE_N_CELLS in adata.var
+    ):
         raise ValueError("The AnnData holds no fitted mixture. Run scm.tl.beta_mixture first.")
 
 
@@ -26,7 +27,7 @@ def mixture_columns(adata: AnnData, mask_var: MaskVar) -> np.ndarray:
     require_mixture(adata)
     called = np.flatnonzero(adata.var[slots.SUBSET_SPECIFIC].to_numpy())
     columns = called if mask_var is None else chosen_variables(adata, mask_var)
-    return columns[adata.var[names.N_CELLS].to_numpy()[columns] > 0]
+    return columns[adata.var[slots.MIXTURE_N_CELLS].to_numpy()[columns] > 0]
 
 
 def named_columns(adata: AnnData, regions: str | Sequence[str]) -> np.ndarray:

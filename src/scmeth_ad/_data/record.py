@@ -24,7 +24,7 @@ def settings(adata: AnnData) -> Mapping[str, Any]:
 
 
 def is_non_cpg(adata: AnnData) -> bool:
-    """Whether the calls are of methylation outside CpG, whose rates are low and vary over long stretches."""
+    """Whether the calls are of methylation outside CpG, whose rates are so low that a uniform prior swamps them."""
     return str(settings(adata).get(slots.CONTEXT, "CG")).upper().startswith(("CH", "CA", "CT", "CC"))
 
 

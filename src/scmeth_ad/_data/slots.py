@@ -25,11 +25,15 @@ PROFILE = "profile"
 CALLS = "calls"
 CALLS_ID = "calls_id"
 X_PCA = "X_pca"
+PROFILE_COVERAGE = "{}_coverage"
 DISTANCES = "methylation_distances"
 
 # .obs
 N_SITES = "n_sites"
 MEAN_METHYLATION = "mean_methylation"
+MEAN_METHYLATION_CH = "mean_methylation_ch"
+CONVERSION_RATE = "conversion_rate"
+N_BLACKLISTED = "n_blacklisted"
 SUBPOPULATION = "subpopulation"
 LEIDEN = "leiden"
 
@@ -54,11 +58,21 @@ MIXTURE_LRT = "mixture_lrt"
 MIXTURE_PVALUE = "mixture_pvalue"
 MIXTURE_QVALUE = "mixture_qvalue"
 MIXTURE_N_STATES = "mixture_n_states"
+MIXTURE_N_CELLS = "mixture_n_cells"
+MIXTURE_OWN_PVALUE = "mixture_own_pvalue"
+MIXTURE_BIC = "mixture_bic"
+MIXTURE_BIC_SINGLE = "mixture_bic_single"
+MIXTURE_DIFFERENCE = "mixture_difference"
+MIXTURE_GAP = "mixture_gap"
+MIXTURE_CONVERGED = "mixture_converged"
+MIXTURE_MODULE = "mixture_module"
 SUBSET_SPECIFIC = "subset_specific"
 
 # .varm
 MIXTURE_RATES = "mixture_rates"
 MIXTURE_PROPORTIONS = "mixture_proportions"
+MIXTURE_LEVELS = "mixture_levels"
+MIXTURE_SIZES = "mixture_sizes"
 PCS = "PCs"
 
 # .layers

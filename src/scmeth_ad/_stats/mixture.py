@@ -74,7 +74,7 @@ class Posteriors:
         if starts.shape[1] > 1:
             fits, log_likelihood, converged = self.climb(fits[:, None].copy(), wanted, tolerances[1])
         ordered = np.full((2, len(wanted), width), np.nan)
-        order = np.argsort(-fits[:, 0], axis=1, kind="stable")
+        order = np.argsort(-fits[:, 0].round(9), axis=1, kind="stable")  # equal rates keep their order
         ordered[:, :, :n_states] = np.take_along_axis(fits, order[:, None], axis=2).transpose(1, 0, 2)
         return Mixtures(wanted * n_states, ordered[0], ordered[1], log_likelihood, converged)
 

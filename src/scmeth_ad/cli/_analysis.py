@@ -123,7 +123,8 @@ def _cluster(regions: AnnData, settings: Settings) -> None:
     import scanpy as sc
 
     n_signal = int(regions.uns[slots.PCA]["n_signal"])
-    n_pcs = min(max(n_signal, 2), regions.obsm[slots.X_PCA].shape[1])
+    # In very few dimensions, Leiden cuts each cloud of cells into pieces.
+    n_pcs = min(max(n_signal, 10), regions.obsm[slots.X_PCA].shape[1])
     sc.pp.neighbors(regions, use_rep=slots.X_PCA, n_pcs=n_pcs)
     sc.tl.umap(regions)
     if step_parameters(regions, "variable_regions").get("structure_found", n_signal > 0):

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._data import mixture_slots as names
 from .._data import slots
 from .._data.mixture import mixture_columns, named_columns, read_memberships, require_mixture
 from .._data.selection import MaskVar
@@ -14,8 +13,8 @@ from .._data.selection import MaskVar
 _PER_STATE = {
     "rate": slots.MIXTURE_RATES,
     "proportion": slots.MIXTURE_PROPORTIONS,
-    "level": names.LEVELS,
-    "n_cells": names.SIZES,
+    "level": slots.MIXTURE_LEVELS,
+    "n_cells": slots.MIXTURE_SIZES,
 }
 
 

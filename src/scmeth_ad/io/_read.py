@@ -6,13 +6,13 @@ import pandas as pd
 from anndata import AnnData
 
 from .._calls.cell import CellCalls, CellSource
+from .._data import slots
 from .._data.building import anndata_from_sources
 from .._data.calls import get_calls
 from .._data.record import record_step
 from .._genome.chromosomes import some_names
 from .._support.log import warn
 from .._support.parallel import n_threads
-from ._reading.cells import N_BLACKLISTED
 from ._reading.containers import methscan_batch
 from ._reading.options import Names, Options, matches
 from ._reading.reference import cpg_starts
@@ -158,7 +158,7 @@ def _check_chromosomes(adata: AnnData, options: Options) -> None:
             raise ValueError(f"No cell has {options.context} calls on chroms={list(options.chroms)}. Check the names.")
         if absent := [name for name in absent if options.keeps(name)]:
             warn(f"No cell has calls on {some_names(absent)}, which chroms= names.")
-    if options.blacklist and found.names and not adata.obs[N_BLACKLISTED].any():
+    if options.blacklist and found.names and not adata.obs[slots.N_BLACKLISTED].any():
         listed = list(filter(options.keeps, options.blacklist.genome.names))
         if listed and (found.index(listed) < 0).all():
             raise ValueError(

@@ -5,7 +5,6 @@ from anndata import AnnData
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 
-from .._data import mixture_slots as names
 from .._data import slots
 from .._data.mixture import mixture_columns, named_columns, read_memberships, require_mixture
 from ..tl._evidence import region_posteriors
@@ -83,4 +82,4 @@ def _best_column(adata: AnnData) -> int:
     if not len(columns):
         columns = np.arange(adata.n_vars)
     var = adata.var.iloc[columns]
-    return int(columns[np.lexsort((-var[names.N_CELLS], var[slots.MIXTURE_PVALUE]))[0]])
+    return int(columns[np.lexsort((-var[slots.MIXTURE_N_CELLS], var[slots.MIXTURE_PVALUE]))[0]])

@@ -10,7 +10,6 @@ from anndata import AnnData
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Colormap, LinearSegmentedColormap, Normalize, is_color_like, to_hex, to_rgba_array
 
-from .._data.record import is_non_cpg
 from .._data.selection import column
 
 GAP = "#d0d0d0"
@@ -33,11 +32,6 @@ _METHYLATION = LinearSegmentedColormap.from_list(
 def with_gaps(cmap: str | Colormap | None = None) -> Colormap:
     """A colour map that draws NaN in grey. The default is for methylation: blue, through pale yellow, to red."""
     return (_METHYLATION if cmap is None else matplotlib.colormaps.get_cmap(cmap)).with_extremes(bad=GAP)
-
-
-def has_low_rates(adata: AnnData) -> bool:
-    """Whether the calls are outside CpG, where a uniform prior would swamp the rates and figures show plain shares."""
-    return is_non_cpg(adata)
 
 
 def rate_limit(rates: np.ndarray) -> float:

@@ -13,12 +13,12 @@ from .._calls.base import Calls
 from .._data import slots
 from .._data.calls import get_calls
 from .._data.counts import count_unit
-from .._data.record import step_parameters
+from .._data.record import is_non_cpg, step_parameters
 from .._data.selection import groups_of
 from .._genome.intervals import Region
 from .._support.checks import whole_number
 from ..io._regions import Regions
-from ._colors import GAP, Annotation, annotations, category_colors, check_vmax, has_low_rates, rate_limit, with_gaps
+from ._colors import GAP, Annotation, annotations, category_colors, check_vmax, rate_limit, with_gaps
 from ._heatmap import BAR, MAX_ROWS, Side, draw_bar, draw_keys, pooling_note, scale_keys
 from ._locus_data import Tracks, Windows, single_calls, window_tracks
 from ._locus_tracks import LANE, NAVY, Features, draw_calls, draw_mean, draw_rates, draw_variance
@@ -147,9 +147,9 @@ def locus(
         row_of_cell=places * min(adata.n_obs, MAX_ROWS) // adata.n_obs,
         group_of_cell=codes,
         unit=count_unit(adata),
-        plain_shares=has_low_rates(adata) or dots is not None,
+        plain_shares=is_non_cpg(adata) or dots is not None,
     )
-    top = (rate_limit(tracks.rates) if has_low_rates(adata) else 1) if vmax is None else vmax
+    top = (rate_limit(tracks.rates) if is_non_cpg(adata) else 1) if vmax is None else vmax
 
     heights = {f"track {title}": LANE * track.n_lanes for title, track in features.items()}
     heights["cells"] = cells_height
@@ -170,7 +170,7 @@ def locus(
         cells_title += pooling_note(adata.n_obs, MAX_ROWS, "row")
     else:
         # Where methylated calls are rare, they go on top so that their neighbours do not hide them.
-        layers = np.argsort(dots[2], kind="stable") if has_low_rates(adata) else slice(None)
+        layers = np.argsort(dots[2], kind="stable") if is_non_cpg(adata) else slice(None)
         cells, positions, shares = (values[layers] for values in dots)
         scale = draw_calls(ax, positions, places[cells], shares, adata.n_obs, heights["cells"] * stretch, colormap)
         keys = scale_keys(scale, "Methylated share", gap=None)

@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.sparse import csr_matrix
 
-from .._data import mixture_slots as names
 from .._data import slots
 from .._data.mixture import mixture_columns, read_memberships
 from .._data.record import step_parameters
@@ -72,12 +71,12 @@ def memberships(
     trend = leading_components(deviations, 1)[0].sum(axis=1)
     # Unsigned, the code for no label comes last.
     groups = groups_of(adata, groupby).codes.astype(np.uint32) if groupby else np.zeros(adata.n_obs)
-    modules = pd.Categorical(adata.var.get(names.MODULE, np.full(adata.n_vars, np.nan))).codes[columns]
+    modules = pd.Categorical(adata.var.get(slots.MIXTURE_MODULE, np.full(adata.n_vars, np.nan))).codes[columns]
     rows, across = np.lexsort((trend, groups)), np.lexsort((deviations @ trend, modules.astype(np.uint32)))
     keys = [key for key in dict.fromkeys([groupby, *([color] if isinstance(color, str) else color or [])]) if key]
     cell_bars = annotations(adata, keys)
     used = sum(len(bar.categories or ()) for bar in cell_bars)
-    region_bars = annotations(adata, names.MODULE if (modules >= 0).any() else None, "var", skip=used)
+    region_bars = annotations(adata, slots.MIXTURE_MODULE if (modules >= 0).any() else None, "var", skip=used)
     figure = heatmap(
         rates[np.ix_(rows, across)],
         Side(counted(adata.n_obs, "cell"), adata.obs_names[rows].to_numpy(), [bar[rows] for bar in cell_bars]),

@@ -9,7 +9,6 @@ from matplotlib.patheffects import withStroke
 
 from .._data import slots
 from .._data.selection import groups_of
-from ..tl._profile import COVERAGE
 from ._colors import BLUE, GAP, MUTED, category_colors, rate_limit
 from ._style import LINE, PANEL_SIZE, counted, finish, label, legend, panel
 
@@ -58,9 +57,13 @@ def profile(
     >>> scm.tl.profile(adata, adata.uns["truth"]["regions"])
     >>> ax = scm.pl.profile(adata, groupby="cell_type", show=False)
     """
-    if key not in adata.uns or key not in adata.obsm or COVERAGE.format(key) not in adata.obsm:
+    if key not in adata.uns or key not in adata.obsm or slots.PROFILE_COVERAGE.format(key) not in adata.obsm:
         raise ValueError(f"The AnnData has no profile named {key!r}. Run scm.tl.profile first.")
-    made, rates, coverage = adata.uns[key], np.asarray(adata.obsm[key]), np.asarray(adata.obsm[COVERAGE.format(key)])
+    made, rates, coverage = (
+        adata.uns[key],
+        np.asarray(adata.obsm[key]),
+        np.asarray(adata.obsm[slots.PROFILE_COVERAGE.format(key)]),
+    )
     if groupby is None:
         codes, colors = np.zeros(adata.n_obs, dtype=int), {"All cells": BLUE}
     else:

@@ -9,15 +9,15 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from .._data import slots
-from .._data.cell_metrics import CONVERSION_RATE, MEAN_METHYLATION_CH, cell_metric
+from .._data.cell_metrics import cell_metric
 from .._data.record import settings
 from ._colors import BLUE, MUTED, annotation
 from ._style import PAGE_WIDTH, colorbar, compact, counted, finish, label, legend, new_figure, point_style, tidy
 
 _TITLES = {
     slots.MEAN_METHYLATION: "Mean methylation",
-    MEAN_METHYLATION_CH: "Non-CpG methylation",
-    CONVERSION_RATE: "Conversion rate",
+    slots.MEAN_METHYLATION_CH: "Non-CpG methylation",
+    slots.CONVERSION_RATE: "Conversion rate",
 }
 
 

@@ -11,11 +11,12 @@ from matplotlib.figure import Figure
 from .._data import slots
 from .._data.counts import get_counts, reduce_over_cells
 from .._data.layers import require_counts
+from .._data.record import is_non_cpg
 from .._data.selection import MaskVar, variable_or_all
 from .._stats.rates import rate, variability, weighted_moments
 from .._support.checks import whole_number
 from .._support.memory import require_memory
-from ._colors import check_vmax, has_low_rates, rate_limit, with_gaps
+from ._colors import check_vmax, rate_limit, with_gaps
 from ._heatmap import Side, heatmap
 from ._style import counted, finish
 from ._trees import MAX_CELLS, Excerpt, bars_for, cells_title, has_tree, sample_cells
@@ -106,7 +107,7 @@ def variable_regions(
 
     methylated, unmethylated = (layer.toarray() for layer in get_counts(excerpt.adata, excerpt.places(shown)))
     total = np.where(methylated + unmethylated > 0, methylated + unmethylated, np.nan)
-    rates = methylated / total if has_low_rates(adata) else rate(methylated, total - methylated)
+    rates = methylated / total if is_non_cpg(adata) else rate(methylated, total - methylated)
     vmax = rate_limit(rates) if vmax is None else vmax
     figure = heatmap(rates, cells, regions, cmap=colormap, vmax=vmax, size=figsize, ax=ax)
     return finish(figure, show) if ax is None else finish(ax, show)

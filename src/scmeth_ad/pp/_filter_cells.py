@@ -7,7 +7,7 @@ import numpy as np
 from anndata import AnnData
 
 from .._data import slots
-from .._data.cell_metrics import CONVERSION_RATE, MEAN_METHYLATION_CH, cell_metric
+from .._data.cell_metrics import cell_metric
 from .._data.record import become, record_step, settings
 from .._data.selection import groups_of
 from .._genome.chromosomes import some_names
@@ -19,8 +19,8 @@ _LIMITED = {
     "max_sites": slots.N_SITES,
     "min_methylation": slots.MEAN_METHYLATION,
     "max_methylation": slots.MEAN_METHYLATION,
-    "max_methylation_ch": MEAN_METHYLATION_CH,
-    "min_conversion": CONVERSION_RATE,
+    "max_methylation_ch": slots.MEAN_METHYLATION_CH,
+    "min_conversion": slots.CONVERSION_RATE,
 }
 _MAD_TO_SD = 1.4826
 _FEWEST_FOR_OUTLIERS = 10
@@ -135,7 +135,7 @@ def _outlier_metrics(adata: AnnData, outliers: bool | str | Sequence[str]) -> li
         return list(outliers)
     if outliers not in (True, False):
         raise ValueError(f"outliers must be True, False or columns of .obs, not {outliers!r}. n_mads sets how far.")
-    others = [key for key in (slots.MEAN_METHYLATION, CONVERSION_RATE) if key in adata.obs]
+    others = [key for key in (slots.MEAN_METHYLATION, slots.CONVERSION_RATE) if key in adata.obs]
     return [slots.N_SITES, *others] if outliers else []
 
 
@@ -147,7 +147,7 @@ def _outlying(key: str, values: np.ndarray, members: list[np.ndarray], n_mads: f
             deviation = values[rows] - np.median(values[rows])
             if bound := n_mads * _MAD_TO_SD * np.median(np.abs(deviation)):
                 high, low = deviation > bound, deviation < -bound
-                found[rows] = {CONVERSION_RATE: low, MEAN_METHYLATION_CH: high}.get(key, high | low)
+                found[rows] = {slots.CONVERSION_RATE: low, slots.MEAN_METHYLATION_CH: high}.get(key, high | low)
     return found
 
 

@@ -70,7 +70,7 @@ def _best_splits(var: pd.DataFrame) -> pd.DataFrame | None:
     if slots.SUBSET_SPECIFIC not in var:
         return None
     best = var[var[slots.SUBSET_SPECIFIC]].nlargest(_TABLE_ROWS, slots.MIXTURE_LRT)
-    columns = {slots.N_CELLS: "cells", "mixture_difference": "difference between states", slots.MIXTURE_QVALUE: "q"}
+    columns = {slots.N_CELLS: "cells", slots.MIXTURE_DIFFERENCE: "difference between states", slots.MIXTURE_QVALUE: "q"}
     return best[list(columns)].rename(columns=columns).rename_axis("window").reset_index()
 
 

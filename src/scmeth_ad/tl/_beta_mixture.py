@@ -9,7 +9,6 @@ from anndata import AnnData
 from threadpoolctl import threadpool_limits
 
 from .._calls.counting import cells_per_region, possible_windows
-from .._data import mixture_slots as names
 from .._data import slots
 from .._data.calls import carries_calls, get_calls
 from .._data.counts import count_unit
@@ -139,7 +138,7 @@ def beta_mixture(
     discount = estimate_discount(adata, n_jobs=n_jobs) if method == "calibrated" else None
     fit = partial(_fit_regions, most, choose)
     table, layers, residuals = map_evidence(fit, adata, columns, discount, n_jobs=n_jobs, progress="Fitting mixtures")
-    pvalues = table[names.OWN_PVALUE]
+    pvalues = table[slots.MIXTURE_OWN_PVALUE]
     if discount:
         with threadpool_limits(1):
             shared = shared_pvalues(residuals, variable_places(adata, columns), pvalues, cell_order(adata), discount)
@@ -149,8 +148,12 @@ def beta_mixture(
         passed_over = _n_candidates(adata, n_jobs) - len(columns) if discount else 0
         n_tests = int((~np.isnan(pvalues)).sum()) + passed_over
     table[slots.MIXTURE_QVALUE] = qvalues = benjamini_hochberg(pvalues, n_tests)
-    called = (qvalues < alpha) & (table[names.N_CELLS] >= min_cells) & (table[names.DIFFERENCE] >= min_difference)
-    table[slots.SUBSET_SPECIFIC] = called if discount else called & (table[names.GAP] > _PUBLISHED_GAP)
+    called = (
+        (qvalues < alpha)
+        & (table[slots.MIXTURE_N_CELLS] >= min_cells)
+        & (table[slots.MIXTURE_DIFFERENCE] >= min_difference)
+    )
+    table[slots.SUBSET_SPECIFIC] = called if discount else called & (table[slots.MIXTURE_GAP] > _PUBLISHED_GAP)
     logger.info(
         "%s of %s variables are subset specific.", f"{table[slots.SUBSET_SPECIFIC].sum():,}", f"{len(columns):,}"
     )
@@ -159,8 +162,8 @@ def beta_mixture(
     for name, values in table.items():
         (result.var if values.ndim == 1 else result.varm)[name] = on_all_variables(values, columns, adata.n_vars)
     result.layers.update(layers)
-    if names.MODULE in result.var:
-        del result.var[names.MODULE]
+    if slots.MIXTURE_MODULE in result.var:
+        del result.var[slots.MIXTURE_MODULE]
     record_step(
         result,
         "beta_mixture",
@@ -226,19 +229,19 @@ def _fit_regions(most: int, choose: bool, evidence: Evidence) -> Results:
     gaps = np.minimum.accumulate(lowest, axis=1)[:, :-1] - highest[:, 1:]
     norm = cells.log_norm()
     table = {
-        names.N_CELLS: n_cells,
+        slots.MIXTURE_N_CELLS: n_cells,
         slots.MIXTURE_N_STATES: fit.n_states,
         slots.MIXTURE_LRT: lrt,
-        names.OWN_PVALUE: pvalues,
-        names.BIC: fit.bic(n_cells) - 2 * norm,
-        names.BIC_SINGLE: single.bic(n_cells) - 2 * norm,
-        names.DIFFERENCE: np.where(split, difference, np.nan),
-        names.GAP: np.where(split, gaps.min(axis=1, initial=np.inf), np.nan),
-        names.CONVERGED: fit.converged,
+        slots.MIXTURE_OWN_PVALUE: pvalues,
+        slots.MIXTURE_BIC: fit.bic(n_cells) - 2 * norm,
+        slots.MIXTURE_BIC_SINGLE: single.bic(n_cells) - 2 * norm,
+        slots.MIXTURE_DIFFERENCE: np.where(split, difference, np.nan),
+        slots.MIXTURE_GAP: np.where(split, gaps.min(axis=1, initial=np.inf), np.nan),
+        slots.MIXTURE_CONVERGED: fit.converged,
         slots.MIXTURE_RATES: fit.rates,
         slots.MIXTURE_PROPORTIONS: fit.proportions,
-        names.LEVELS: np.where(occupied, sums / np.maximum(sizes, 1), np.nan),
-        names.SIZES: sizes.astype(np.int32),
+        slots.MIXTURE_LEVELS: np.where(occupied, sums / np.maximum(sizes, 1), np.nan),
+        slots.MIXTURE_SIZES: sizes.astype(np.int32),
     }
     return table, {slots.MIXTURE_STATE: states, slots.MIXTURE_PROBABILITY: probabilities}, residuals
 

@@ -21,7 +21,6 @@ from ..io._regions import Regions, describe, locate_regions, on_minus_strand
 
 Anchor = Literal["start", "center", "end"]
 
-COVERAGE = "{}_coverage"
 _MAX_FLANK = 10_000_000
 
 
@@ -106,7 +105,7 @@ def profile(
         raise ValueError(f"No call lies within {flank:,} bases of a feature of {describe(regions)}.")
     result = writable(adata, copy=copy)
     result.obsm[key_added] = (methylated / np.where(total > 0, total, np.nan)).astype(np.float32)
-    result.obsm[COVERAGE.format(key_added)] = total.copy()
+    result.obsm[slots.PROFILE_COVERAGE.format(key_added)] = total.copy()
     distance = np.arange(-flank, flank, bin_size) + bin_size / 2
     result.uns[key_added] = {"distance": distance, "anchor": anchor, "n_features": len(starts), "unit": unit}
     return result if copy else None

@@ -5,7 +5,6 @@ import pandas as pd
 from anndata import AnnData
 from threadpoolctl import threadpool_limits
 
-from .._data import mixture_slots as names
 from .._data import slots
 from .._data.mixture import mixture_columns, read_memberships
 from .._data.record import record_step, writable
@@ -97,7 +96,7 @@ def subpopulations(
     result.obs[key_added] = pd.Categorical.from_codes(labels[back], pd.Index(map(str, range(n_found)), dtype=object))
     result.obs[f"{key_added}_probability"] = certainty[back]
     result.uns.pop(f"{key_added}_colors", None)
-    result.var[names.MODULE] = pd.Categorical(modules, pd.Series(modules, dtype=object).value_counts().index)
+    result.var[slots.MIXTURE_MODULE] = pd.Categorical(modules, pd.Series(modules, dtype=object).value_counts().index)
     record_step(result, "subpopulations", n_groups=n_groups, max_groups=max_groups, key_added=key_added)
     return result if copy else None
 

@@ -7,14 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..._calls.cell import CellCalls
+from ..._data import slots
 from . import contexts
 from .options import LAMBDA, Options, matches
 from .reference import check_names, on_minus_strand
 from .text import FileFault
-
-MEAN_METHYLATION_CH = "mean_methylation_ch"
-CONVERSION_RATE = "conversion_rate"
-N_BLACKLISTED = "n_blacklisted"
 
 _CONTROLS = (*LAMBDA, "*pUC19*", "*L09137*")  # no part of the cell's own genome
 _COLUMNS = ("chrom", "positions", "methylated", "unmethylated", "context", "minus")
@@ -62,7 +59,7 @@ class CellBuilder:
         if options.blacklist:
             listed = options.blacklist.holds(rows.chrom_names, rows.chrom, rows.positions)
             lost = self._wanted(rows.where(listed))
-            self.sums[N_BLACKLISTED] += int(np.count_nonzero(lost.methylated | lost.unmethylated))
+            self.sums[slots.N_BLACKLISTED] += int(np.count_nonzero(lost.methylated | lost.unmethylated))
             rows = rows.where(~listed)
         if rows.context is not None or options.context.startswith("CH"):
             non_cpg = np.ones(len(rows.chrom), bool) if rows.context is None else (rows.context & contexts.CH) != 0
@@ -108,9 +105,9 @@ class CellBuilder:
 
     def finish(self) -> CellCalls:
         metrics = {
-            MEAN_METHYLATION_CH: self._share("ch", "methylated"),
-            CONVERSION_RATE: self._share("spike_in", "unmethylated"),
-            N_BLACKLISTED: self.sums[N_BLACKLISTED] if self.options.blacklist else None,
+            slots.MEAN_METHYLATION_CH: self._share("ch", "methylated"),
+            slots.CONVERSION_RATE: self._share("spike_in", "unmethylated"),
+            slots.N_BLACKLISTED: self.sums[slots.N_BLACKLISTED] if self.options.blacklist else None,
         }
         try:
             calls = CellCalls.join(self.parts, {name: value for name, value in metrics.items() if value is not None})
