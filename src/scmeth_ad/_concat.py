@@ -64,7 +64,7 @@ def concat(
     """
     if isinstance(adatas, Mapping):
         keys, adatas = list(adatas) if keys is None else keys, adatas.values()
-    parts = [] if isinstance(adatas, AnnData) else list(adatas)
+    parts: list[AnnData] = [] if isinstance(adatas, AnnData) else list(adatas)
     if not parts:
         raise ValueError("scm.concat takes a list of AnnData, or a mapping to them, with at least one.")
     context = _shared("contexts", {settings(part).get(slots.CONTEXT) for part in parts} - {None})

@@ -120,7 +120,7 @@ def _read_into_batches(
     tasks = [sources[group] for group in groups_within(np.maximum(sizes, budget // BATCH_CELLS + 1), budget)]
     write = partial(_write_batches, store / INCOMING)
     label = f"Reading {len(sources):,} cells in batches" if progress else None
-    ids = {}
+    ids: dict[str, int] = {}
     for folders in map_ordered(write, tasks, n_jobs=n_jobs, cluster=True, progress=label, progress_delay=0):
         for folder in folders:
             # Only the holder of the lock renames, so a worker that outlives its import adds nothing.

@@ -49,13 +49,13 @@ def _number(
     n_sites = 0
     for chrom in range(len(chrom_keys)):
         while True:
-            low = 1 << 62
+            low = np.int64(1 << 62)
             for run in range(runs[chrom], runs[chrom + 1]):
                 if starts[run] < stops[run] and np.int64(sites[starts[run]]) < low:
                     low = np.int64(sites[starts[run]])
             if low == 1 << 62:
                 break
-            n_words = 0
+            n_words = np.int64(0)
             for run in range(runs[chrom], runs[chrom + 1]):
                 for call in range(starts[run], stops[run]):
                     base = np.int64(sites[call]) - low

@@ -31,6 +31,7 @@ def anndata_from_sources(
     `options` are the settings, as text, that decide which calls a file gives. All cells of a store share them.
     """
     calls: Calls
+    metrics: Sequence[Mapping[str, float]]
     if store is None:
         cells = load_cells(sources, n_jobs=n_jobs, progress=progress)
         calls, metrics = join_cells(cells), [cell.metrics for cell in cells]

@@ -1,6 +1,7 @@
 """Reading the user's choice of variables and of groups of cells."""
 
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ from anndata import AnnData
 from .._genome.chromosomes import some_names
 from . import slots
 
-MaskVar = str | np.ndarray | pd.Series | Sequence[bool] | None
+MaskVar: TypeAlias = str | np.ndarray | pd.Series | Sequence[bool] | None
 
 
 def require_columns(frame: pd.DataFrame, columns: Sequence[str], call: str) -> None:

@@ -149,7 +149,8 @@ def _new_tree(
         matrix = cell_distances(adata, columns, n_jobs=n_jobs)
     else:
         require_pairwise(len(names), items, "Run scm.pp.highly_variable_sites first, or pass mask_var=.")
-        matrix = row_distances(*(layer.T for layer in get_counts(adata, columns, n_jobs=n_jobs)), items)
+        methylated, unmethylated = get_counts(adata, columns, n_jobs=n_jobs)
+        matrix = row_distances(methylated.T, unmethylated.T, items)
     names = names.to_numpy(dtype=object)
     tree = {
         "linkage": linkage_of(matrix, method, np.argsort(names, kind="stable")),
