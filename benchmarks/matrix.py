@@ -48,7 +48,7 @@ def whole_processes(name: str, repeats: int) -> None:
 
 
 def pca(n_cells: int, n_regions: int) -> None:
-    """Eight types, with a quarter of the entries observed. Our time includes the residuals; the plain one's does not."""
+    """Eight types, with a quarter of the entries observed. Only our time includes the residuals."""
     from sklearn.cluster import KMeans
     from sklearn.metrics import adjusted_rand_score
 

@@ -1,7 +1,7 @@
 """Moving noisy scores of cells towards where cells are dense, by empirical Bayes.
 
-The prior is a few weighted points, so it fits distinct types and paths alike (compare Zhong, Su and Fan 2022,
-doi:10.1111/rssb.12490). A cell's noise has a covariance that all share, divided by the cell's depth.
+The prior is a few weighted points, so it fits distinct types and paths alike. A cell's noise has a covariance
+that all share, divided by the cell's depth.
 """
 
 from dataclasses import dataclass
