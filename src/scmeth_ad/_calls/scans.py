@@ -127,7 +127,8 @@ def _peaks_in_stripe(scan: Scan, scoring: Scoring, stripe: Stripe) -> tuple[np.n
     sums = np.zeros((len(keys) + 1, guide.axes.shape[2] + N_EXTRA))
     settings = keys // (scan.size // 4), folds_of(keys, scoring.edges), guide.axes, guide.leverage, scoring.correlation
     for tile in stripe.tiles():
-        add_projections(tile.rows, tile.indptr, *residuals.of(tile), *settings, sums)
+        sites, values = residuals.of(tile)
+        add_projections(tile.rows, tile.indptr, sites, values, *settings, sums)
     np.cumsum(sums, axis=0, out=sums)
     real, decoys = (find_peaks(keys, sums, scan.size // 2, scoring.typical_variance, decoy=d) for d in (False, True))
     owned = scan.owns(stripe, real[0])
