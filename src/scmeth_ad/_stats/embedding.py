@@ -85,7 +85,7 @@ def _limit_level(
     direction = response / max(np.linalg.norm(response), 1e-30)
     along = direction @ loadings
     others = _principal_axes(scores, loadings - np.outer(direction, along))[0]
-    limit, variance = max(others[:, 0].var() / 2, 10 * noise), (scores @ along).var()
+    limit, variance = max(others[:, 0].var() / 2, 4 * noise), (scores @ along).var()
     if variance <= limit:
         return scores, loadings
     return _principal_axes(scores, loadings - (1 - np.sqrt(limit / variance)) * np.outer(direction, along))
