@@ -20,9 +20,10 @@ from .cell import CellCalls, CellSource
 from .store import BATCHES, INCOMING, Manifest, describe_cells, list_batches, metrics_of, store_path
 from .stored import StoredCalls
 
-BATCH_CALLS = 2**25
+BATCH_CALLS = 50_000_000
+"""Each read of a batch has a fixed cost, so batches are as large as a thread can well hold."""
 BATCH_CELLS = 256
-_TASK_BYTES = 2**27
+_TASK_BYTES = 2**28
 _LOCK = ".scmeth_ad.lock"
 
 

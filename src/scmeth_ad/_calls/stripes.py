@@ -25,9 +25,9 @@ Result = TypeVar("Result")
 
 STRIPE_CALLS = 2**20
 """Calls in a stripe of a small data set."""
-MAX_STRIPES = 256
+MAX_STRIPES = 128
 """Larger data sets get fuller stripes, not more, because each stripe visits every chunk of cells."""
-HELD_CALLS = 2**23
+HELD_CALLS = 3 * 2**22
 """The most calls that a task holds at once."""
 
 
@@ -71,7 +71,7 @@ class Stripe:
 def stripe_bounds(calls: Calls, *, stacked: bool = False) -> np.ndarray:
     """Ascending keys that cut the whole genome into stripes."""
     size = max(STRIPE_CALLS, calls.n_calls / MAX_STRIPES)
-    n_stripes = int(np.ceil(calls.n_calls / (min(size, HELD_CALLS // 2) if stacked else size)))
+    n_stripes = int(np.ceil(calls.n_calls / (min(size, HELD_CALLS // 3) if stacked else size)))
     sample = calls.sample_keys()
     cuts = sample[np.arange(1, n_stripes) * len(sample) // n_stripes] if n_stripes else sample[:0]
     return np.unique([0, *cuts, make_keys(max(1, len(calls.genome.names)), 0)])
