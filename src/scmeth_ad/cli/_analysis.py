@@ -127,7 +127,9 @@ def _cluster(regions: AnnData, settings: Settings) -> None:
     n_pcs = min(max(n_signal, 10), regions.obsm[slots.X_PCA].shape[1])
     sc.pp.neighbors(regions, use_rep=slots.X_PCA, n_pcs=n_pcs)
     sc.tl.umap(regions)
-    if step_parameters(regions, "variable_regions").get("structure_found", n_signal > 0):
+    # The search for regions leaves the global level aside, and groups that differ only in that show in the mixture.
+    split = slots.SUBPOPULATION in regions.obs and regions.obs[slots.SUBPOPULATION].nunique() > 1
+    if split or step_parameters(regions, "variable_regions").get("structure_found", n_signal > 0):
         sc.tl.leiden(regions, resolution=settings.resolution, flavor="igraph", n_iterations=2)
     else:  # Leiden would cut even one cloud into pieces
         regions.obs[slots.LEIDEN] = pd.Categorical(["0"] * regions.n_obs)

@@ -1,0 +1,48 @@
+"""The examples in the README and the manual run."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import scmeth_ad as scm
+
+ROOT = Path(__file__).parents[1]
+
+
+def run_first_example(page):
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1], names)
+    return names
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_readme():
+    names = run_first_example("README.md")
+    assert (names["dmrs"]["qvalue"] < 0.05).any()
+    assert scm.io.read_h5ad("windows.h5ad").var["highly_variable"].sum() == 200
+
+
+def test_large_data():
+    scm.datasets.simulate(path="calls")
+    names = run_first_example("docs/large_data.md")
+    assert names["adata"].obsm["X_pca"].shape[0] == names["cells"].n_obs == 60
+
+
+def test_counts_for_methylvi():
+    try:
+        pytest.importorskip("mudata")
+    except TypeError as error:  # mudata 0.4.1 with anndata 0.14
+        pytest.skip(f"mudata does not import with this anndata: {error}")
+    layers = run_first_example("docs/other_tools.md")["mdata"]["mCG"].layers
+    assert (layers["cov"] - layers["mc"]).min() == 0 < layers["mc"].sum() < layers["cov"].sum()
+
+
+def test_the_api_page_lists_every_function():
+    listed = set(re.findall(r"^   (\w+\.\w+)$", (ROOT / "docs" / "api.md").read_text(), re.MULTILINE))
+    spaces = ("io", "pp", "tl", "get", "pl", "datasets")
+    assert listed == {f"{space}.{name}" for space in spaces for name in getattr(scm, space).__all__}
