@@ -334,7 +334,7 @@ def test_chunks_threads_cell_order_and_a_store_change_nothing(unit, tmp_path, re
     expected = analysed(adata, unit, 1)
     assert expected.obs["subpopulation"].nunique() == 2
     request.getfixturevalue("tiny_chunks")
-    monkeypatch.setattr("scmeth_ad.tl._evidence.BLOCK_ENTRIES", 200)
+    monkeypatch.setattr("scmeth_ad._calls.evidence.BLOCK_ENTRIES", 200)
     for other in (adata, stored):
         found = analysed(other[np.random.default_rng(0).permutation(30)], unit, 2)
         pd.testing.assert_frame_equal(found.var, expected.var, rtol=1e-5, atol=1e-8)
@@ -440,7 +440,7 @@ def test_missing_steps_and_too_little_memory_are_named(small, three_types, monke
             step(small)
     with pytest.raises(KeyError, match="nowhere"):
         scm.get.memberships(three_types, "nowhere")
-    monkeypatch.setattr("scmeth_ad.tl._evidence._BYTES_PER_ENTRY", 10**12)
+    monkeypatch.setattr("scmeth_ad._data.evidence._BYTES_PER_ENTRY", 10**12)
     for step in (scm.tl.beta_mixture, scm.tl.cell_variance):
         with pytest.raises(ValueError, match="window_counts"):
             step(scm.datasets.simulate(3, chrom_sizes=[20_000]))

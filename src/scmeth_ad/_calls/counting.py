@@ -24,6 +24,11 @@ UNITS = ("reads", "sites")
 _BYTES_PER_ENTRY = 24  # both layers, as pieces and joined
 
 
+def in_unit(tile: Tile, unit: Unit) -> Tile:
+    """The calls as they are counted: every read, or each site once."""
+    return tile if unit == "reads" else tile.by_majority()
+
+
 def count_type(largest_total: int) -> type[np.signedinteger]:
     """The integer type of count layers whose sum reaches `largest_total`."""
     return np.int32 if largest_total < 2**31 else np.int64
@@ -52,7 +57,7 @@ def count_tiles(stripe: Stripe, regions: Intervals, unit: Unit) -> Iterator[Tile
 
 def _overlaps(stripe: Stripe, regions: Intervals, unit: Unit) -> Iterator[Overlaps]:
     tiles = stripe.calls.tiles(stripe.start, stripe.stop)
-    return iter_overlaps(tiles if unit == "reads" else (tile.by_majority() for tile in tiles), regions)
+    return iter_overlaps((in_unit(tile, unit) for tile in tiles), regions)
 
 
 def cells_per_region(calls: Calls, regions: Intervals, unit: Unit, *, n_jobs: int | None = None) -> np.ndarray:

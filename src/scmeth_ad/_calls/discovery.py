@@ -7,7 +7,6 @@ import numpy as np
 from .._genome.intervals import Intervals
 from .._stats import rescoring
 from .._stats.entries import Entries, fit_correlation
-from .._stats.segments import clusters
 from .._stats.selection import count_discoveries, top
 from .base import Calls
 from .residuals import region_residuals
@@ -128,7 +127,7 @@ def _best_windows(windows: Intervals, scores: np.ndarray, max_regions: int) -> t
 
 def _merge(intervals: Intervals, scores: np.ndarray, max_regions: int) -> tuple[Intervals, np.ndarray]:
     """Join sorted intervals that overlap, each with the best score of its parts, and keep the best."""
-    merged, bounds = clusters(intervals)
+    merged, bounds = intervals.merged()
     scores = np.maximum.reduceat(scores, bounds[:-1])
     best = top(scores, max_regions)
     return merged[best], scores[best].astype(np.float64)

@@ -7,15 +7,13 @@ from functools import partial
 import numpy as np
 
 from .._genome.intervals import Intervals, sliding_windows
-from .._genome.overlaps import find_overlaps
-from .._genome.spans import offsets, span_indices
-from .._genome.tile import Tile
 from .._stats.design import shared_batches
 from .._stats.multiple_testing import benjamini_hochberg
 from .._stats.score_null import N_STEPS, histogram, relabelled_pvalues, weighted_pvalues
-from .._stats.segments import carve_regions, clusters
+from .._stats.segments import carve_regions
 from .base import Calls
-from .group_sums import MARGIN, FilteredStripe, Residuals
+from .filtering import near
+from .group_sums import MARGIN, GroupResiduals
 from .stripes import Stripe, map_regions, map_stripes
 
 MAX_PVALUE = 0.005
@@ -53,7 +51,7 @@ class _Zones(Intervals):
         )
 
 
-def scan(calls: Calls, residuals: Residuals, sizes: Sequence[int], *, n_jobs: int | None) -> list[Dmrs]:
+def scan(calls: Calls, residuals: GroupResiduals, sizes: Sequence[int], *, n_jobs: int | None) -> list[Dmrs]:
     """The regions of each of the design's contrasts."""
     contrasts = residuals.design.contrasts
     high: list[list[np.ndarray]] = [[np.empty(0, _FOUND)] for _ in contrasts]
@@ -73,7 +71,7 @@ def scan(calls: Calls, residuals: Residuals, sizes: Sequence[int], *, n_jobs: in
         candidates.append(windows[windows["pvalue"] <= MAX_PVALUE])
 
     windows = np.concatenate(candidates)
-    unions = clusters(_intervals(windows[np.argsort(windows["start"], kind="stable")]))[0]
+    unions = _intervals(windows[np.argsort(windows["start"], kind="stable")]).merged()[0]
     zones, task = _Zones(unions.starts, unions.ends, candidates), partial(_draw_regions, residuals)
     drawn = [part for _, part in map_regions(task, calls, zones, margin=MARGIN, n_jobs=n_jobs, progress="Regions")]
     results = []
@@ -91,7 +89,7 @@ def _intervals(found: np.ndarray) -> Intervals:
 
 
 def _scan_stripe(
-    residuals: Residuals, sizes: Sequence[int], owner: Stripe
+    residuals: GroupResiduals, sizes: Sequence[int], owner: Stripe
 ) -> list[tuple[int, np.ndarray, int, np.ndarray]]:
     """For each block and contrast: its number, its windows with high scores, how many it tested, and its histogram."""
     stripe = Stripe(owner.calls, owner.start, owner.stop + max(sizes), MARGIN)
@@ -111,19 +109,10 @@ def _scan_stripe(
     return results
 
 
-def _within(regions: Intervals, tile: Tile) -> Tile:
-    """The calls in sorted, disjoint regions."""
-    overlaps = find_overlaps(tile, regions)
-    entries = span_indices(overlaps.first, overlaps.stop)
-    indptr = offsets(overlaps.n_sites)[overlaps.indptr]
-    return Tile(tile.rows, indptr, tile.keys[entries], tile.methylated[entries], tile.unmethylated[entries])
-
-
-def _draw_regions(residuals: Residuals, whole: Stripe, zones: Intervals) -> list[tuple[np.ndarray, np.ndarray]]:
+def _draw_regions(residuals: GroupResiduals, whole: Stripe, zones: Intervals) -> list[tuple[np.ndarray, np.ndarray]]:
     """Each contrast's regions in these zones, and their details."""
     assert isinstance(zones, _Zones)
-    padded = clusters(Intervals(np.maximum(zones.starts - MARGIN, 0), zones.ends + MARGIN))[0]
-    stripe = FilteredStripe(whole, partial(_within, padded))
+    stripe = near(whole, zones)
     found, widened = [], []
     for own, evidence, information in zip(zones.candidates, *_site_evidence(residuals, stripe), strict=True):
         ranks, signs = np.argsort(np.lexsort((-np.abs(own["score"]), own["pvalue"]))), np.sign(own["score"])
@@ -145,7 +134,7 @@ def _draw_regions(residuals: Residuals, whole: Stripe, zones: Intervals) -> list
     return [(rows[owners == number], details[owners == number]) for number in range(len(found))]
 
 
-def _describe(residuals: Residuals, stripe: Stripe, rows: np.ndarray, owners: np.ndarray) -> np.ndarray:
+def _describe(residuals: GroupResiduals, stripe: Stripe, rows: np.ndarray, owners: np.ndarray) -> np.ndarray:
     """The details of regions, each for the contrast that owns it."""
     design, order = residuals.design, np.argsort(rows["start"], kind="stable")
     details = np.empty((len(order), _N_DETAILS))
@@ -156,7 +145,7 @@ def _describe(residuals: Residuals, stripe: Stripe, rows: np.ndarray, owners: np
     return details
 
 
-def _site_evidence(residuals: Residuals, stripe: Stripe) -> tuple[np.ndarray, np.ndarray]:
+def _site_evidence(residuals: GroupResiduals, stripe: Stripe) -> tuple[np.ndarray, np.ndarray]:
     """Contrasts x sites: the sums of a u r and of a^2 u, where a is a cell's side less its batch's mean side."""
     design, describe = residuals.design, residuals.of_calls(stripe)
     labels, kinds = np.unique(np.column_stack([design.groups, design.batches]), axis=0, return_inverse=True)

@@ -15,6 +15,7 @@ from .._stats.design import Design
 from .._stats.global_level import N_TERMS, GlobalLevels
 from .._support.jit import kernel
 from .base import Calls
+from .filtering import filtered
 from .stripes import Stripe, map_stripes
 
 MARGIN = HALF_WIDTH
@@ -26,28 +27,6 @@ _PRIOR_CELLS = 20  # the smoothed baseline's weight against a site's own cells
 
 _SAMPLED_CALLS = 10_000  # per cell, for its global level
 _SAMPLED_BLOCK_BITS = 15
-
-
-class FilteredStripe(Stripe):
-    """A stripe with only the calls that `select` leaves in each tile."""
-
-    def __init__(self, stripe: Stripe, select: Callable[[Tile], Tile]) -> None:
-        super().__init__(_FilteredCalls(stripe.calls, select), stripe.start, stripe.stop, stripe.margin)
-
-
-class _FilteredCalls(Calls):
-    def __init__(self, calls: Calls, select: Callable[[Tile], Tile]) -> None:
-        self.whole, self.select = calls, select
-        self.genome, self.calls_per_cell, self.on_disk = calls.genome, calls.calls_per_cell, calls.on_disk
-
-    def tiles(self, start: int, stop: int) -> Iterator[Tile]:
-        return map(self.select, self.whole.tiles(start, stop))
-
-    def take(self, rows: np.ndarray) -> Calls:
-        return _FilteredCalls(self.whole.take(rows), self.select)
-
-    def sample_keys(self) -> np.ndarray:
-        return self.whole.sample_keys()
 
 
 def site_levels(stripe: Stripe) -> np.ndarray:
@@ -67,7 +46,7 @@ def global_levels(calls: Calls, *, n_jobs: int | None) -> GlobalLevels:
 
 def _sum_powers(every: int, stripe: Stripe) -> np.ndarray:
     """For each cell, the sums of residual x level^k and then of level^k that least squares needs."""
-    stripe = FilteredStripe(stripe, lambda tile: tile.where((tile.keys >> _SAMPLED_BLOCK_BITS) % every == 0))
+    stripe = filtered(stripe, lambda tile: tile.where((tile.keys >> _SAMPLED_BLOCK_BITS) % every == 0))
     levels, keys = site_levels(stripe), stripe.sites.keys
     powers = np.vander(levels, 2 * N_TERMS - 1, increasing=True)
     powers[(keys < stripe.start) | (keys >= stripe.stop)] = 0
@@ -80,7 +59,7 @@ def _sum_powers(every: int, stripe: Stripe) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Residuals:
+class GroupResiduals:
     """Sums residuals for a design, given each cell's global level."""
 
     design: Design
@@ -143,6 +122,5 @@ def sums_of_counts(design: Design, tiles: Iterable[Tile], n_columns: int) -> np.
     for tile in tiles:
         information = 1 + _COUNT_INFORMATION * (tile.total - 1)
         values = np.column_stack([information, *[information * tile.share] * 3, tile.total])
-        entries = np.arange(len(tile.keys))
-        add_cells(Overlaps(tile, tile.indptr, tile.keys, entries, entries + 1), values, design.classes, sums)
+        add_cells(Overlaps.of_counts(tile), values, design.classes, sums)
     return sums

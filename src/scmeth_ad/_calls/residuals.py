@@ -13,8 +13,8 @@ from .._stats.baseline import HALF_WIDTH, smoothed_baseline
 from .._support.jit import kernel
 from .base import Calls
 from .counting import Unit, require_entry_memory
+from .filtering import near
 from .matrices import Piece, assemble
-from .nearby import near
 from .stripes import Stripe, map_regions
 
 BYTES_PER_ENTRY = 48
@@ -99,7 +99,7 @@ def region_residuals(
 def _sum_stripe(
     unit: Unit, trends: np.ndarray | None, stripe: Stripe, regions: Intervals
 ) -> tuple[list[Piece], list[Piece], np.ndarray]:
-    stripe = near(stripe, regions)
+    stripe = near(stripe, regions, most_share=0.5)
     residuals = StripeResiduals(stripe, trends)
     means, sizes = [], []
     for overlaps in iter_overlaps(stripe.tiles(), regions):

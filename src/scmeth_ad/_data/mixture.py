@@ -1,16 +1,18 @@
 """Reading a fitted mixture back from an AnnData."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from anndata import AnnData
 from scipy.sparse import csr_matrix
 
-from .._genome.chromosomes import some_names
+from .._calls.evidence import Evidence, Results
+from .._genome.chromosomes import Genome
+from .._genome.intervals import Intervals
+from .._stats.discount import MARGIN, Discount
 from .._stats.latent_classes import Memberships
 from . import slots
-from .record import settings
-from .selection import MaskVar, chosen_variables
+from .evidence import map_evidence
+from .record import settings, step_parameters
+from .selection import MaskVar, chosen_variables, has_coordinates
 
 
 def require_mixture(adata: AnnData) -> None:
@@ -30,18 +32,6 @@ def mixture_columns(adata: AnnData, mask_var: MaskVar) -> np.ndarray:
     return columns[adata.var[slots.MIXTURE_N_CELLS].to_numpy()[columns] > 0]
 
 
-def named_columns(adata: AnnData, regions: str | Sequence[str]) -> np.ndarray:
-    """The column of each name; the first, if several variables have it."""
-    wanted = [regions] if isinstance(regions, str) else list(regions)
-    firsts = np.flatnonzero(~adata.var_names.duplicated())
-    places = adata.var_names[firsts].get_indexer(wanted)
-    if missing := [name for name, place in zip(wanted, places, strict=True) if place < 0]:
-        raise KeyError(
-            f"No variable is named {some_names(missing)}. Names look like {some_names(adata.var_names[:2])}."
-        )
-    return firsts[places]
-
-
 def read_memberships(adata: AnnData, columns: np.ndarray, rows: np.ndarray | None = None) -> Memberships:
     """The memberships in these columns, of all cells or of `rows`. Both are numbered afresh, in the given order."""
     states, probabilities = (
@@ -56,3 +46,25 @@ def read_memberships(adata: AnnData, columns: np.ndarray, rows: np.ndarray | Non
     return Memberships(
         states.shape[0], cells, regions, next(values).astype(np.int64) - 1, next(values).astype(float), *fitted
     )
+
+
+def region_posteriors(adata: AnnData, column: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's Beta(a, b) in one variable, as the last mixture saw it."""
+    step = step_parameters(adata, "beta_mixture")
+    discount = Discount(step["agreement"], step["drift"], np.zeros(adata.n_obs)) if "agreement" in step else None
+    rows, cells = map_evidence(_posteriors, adata, np.array([column]), discount)[2][0][1]
+    a, b = np.ones((2, adata.n_obs))
+    a[rows], b[rows] = cells.successes + 1, cells.failures + 1
+    return a, b
+
+
+def _posteriors(evidence: Evidence) -> Results:
+    return {}, {}, (evidence.rows, evidence.posteriors)
+
+
+def variable_places(adata: AnnData, columns: np.ndarray) -> Intervals:
+    """Where the variables lie. Without coordinates they are taken to be in order, each near its next few."""
+    if has_coordinates(adata):
+        return Intervals.from_frame(adata.var.iloc[columns], Genome.of(adata.var["chrom"].unique()))
+    starts = columns * (MARGIN // 8)
+    return Intervals(starts, starts + 1)

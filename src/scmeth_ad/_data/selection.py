@@ -57,3 +57,27 @@ def variable_or_all(adata: AnnData, mask_var: MaskVar) -> np.ndarray:
             raise ValueError("No variable is highly variable. Run scm.pp.highly_variable_sites, or pass mask_var=.")
         mask_var = slots.HIGHLY_VARIABLE
     return chosen_variables(adata, mask_var)
+
+
+def named_columns(adata: AnnData, regions: str | Sequence[str]) -> np.ndarray:
+    """The column of each name; the first, if several variables have it."""
+    wanted = [regions] if isinstance(regions, str) else list(regions)
+    firsts = np.flatnonzero(~adata.var_names.duplicated())
+    places = adata.var_names[firsts].get_indexer(wanted)
+    if missing := [name for name, place in zip(wanted, places, strict=True) if place < 0]:
+        raise KeyError(
+            f"No variable is named {some_names(missing)}. Names look like {some_names(adata.var_names[:2])}."
+        )
+    return firsts[places]
+
+
+def on_all_variables(values: np.ndarray, columns: np.ndarray, n_vars: int) -> np.ndarray:
+    """Rows for all variables. Those that were left out get NaN, 0 or False."""
+    result = np.full((n_vars, *values.shape[1:]), np.nan if values.dtype.kind == "f" else 0, dtype=values.dtype)
+    result[columns] = values
+    return result
+
+
+def name_order(names: pd.Index | np.ndarray) -> np.ndarray:
+    """An order for random draws and ties that stays the same when cells or variables are shuffled."""
+    return np.argsort(np.asarray(names, dtype=object), kind="stable")

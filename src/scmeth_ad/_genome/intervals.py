@@ -61,6 +61,12 @@ class Intervals:
         starts, ends = np.sort(self.starts, kind="stable"), np.sort(self.ends, kind="stable")
         return int((np.arange(1, len(self) + 1) - np.searchsorted(ends, starts, side="right")).max(initial=0))
 
+    def merged(self) -> tuple["Intervals", np.ndarray]:
+        """For intervals sorted by start, the unions of those that overlap or touch, and offsets to each one's parts."""
+        firsts = np.flatnonzero(self.starts > np.append(-1, self.reach)[:-1])
+        bounds = np.append(firsts, len(self))
+        return Intervals(self.starts[firsts], self.reach[bounds[1:] - 1]), bounds
+
 
 def interval_names(frame: pd.DataFrame) -> pd.Index:
     """Names like `chr1:600-3600` from `chrom`, `start` and `end` columns."""

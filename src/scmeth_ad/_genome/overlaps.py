@@ -27,6 +27,12 @@ class Overlaps:
     first: np.ndarray
     stop: np.ndarray
 
+    @classmethod
+    def of_counts(cls, tile: Tile) -> "Overlaps":
+        """From a tile whose keys are interval numbers: each count stands for one call in its interval."""
+        entries = np.arange(len(tile.keys))
+        return cls(tile, tile.indptr, tile.keys, entries, entries + 1)
+
     @property
     def n_sites(self) -> np.ndarray:
         """Each entry's number of calls."""

@@ -5,13 +5,6 @@ import numpy as np
 from .._genome.intervals import Intervals
 
 
-def clusters(windows: Intervals) -> tuple[Intervals, np.ndarray]:
-    """The unions of sorted windows that overlap or touch, and where each union's windows start and the last's end."""
-    firsts = np.flatnonzero(windows.starts > np.append(-1, windows.reach)[:-1])
-    bounds = np.append(firsts, len(windows))
-    return Intervals(windows.starts[firsts], windows.reach[bounds[1:] - 1]), bounds
-
-
 def carve_regions(
     windows: Intervals,
     ranks: np.ndarray,
@@ -26,7 +19,7 @@ def carve_regions(
     likely to differ as much as the seed does rather than not at all; `evidence / information` estimates the difference
     at each site. Windows that overlap the seed or its region are spent, and the others start again on either side.
     """
-    unions, bounds = clusters(windows)
+    unions, bounds = windows.merged()
     firsts, stops = np.searchsorted(sites, windows.starts), np.searchsorted(sites, windows.ends)
     spans = zip(np.searchsorted(sites, unions.starts), np.searchsorted(sites, unions.ends), strict=True)
     waiting = [(np.arange(*bounds[i : i + 2]), *span) for i, span in enumerate(spans)]

@@ -24,7 +24,7 @@ _SATURATING_VARIANCE = 2
 
 
 @dataclass(frozen=True)
-class Residuals:
+class ResidualSums:
     """Weighted sums of calls minus their sites' means, as regions x cells in the layout of a CSR matrix."""
 
     indptr: np.ndarray
@@ -36,7 +36,7 @@ class Residuals:
     @classmethod
     def of(
         cls, indptr: np.ndarray, rows: np.ndarray, sums: np.ndarray, variance: np.ndarray, shifts: np.ndarray
-    ) -> "Residuals":
+    ) -> "ResidualSums":
         """From each entry's sum, its binomial variance, and the shift of its cell's global level."""
         # A state is worth only so many reads, however deeply one cell is read.
         scale = 1 / (1 + variance / _SATURATING_VARIANCE)
@@ -53,7 +53,7 @@ class Residuals:
 
 
 def shared_pvalues(
-    blocks: Sequence[tuple[np.ndarray, Residuals]],
+    blocks: Sequence[tuple[np.ndarray, ResidualSums]],
     regions: Intervals,
     own_pvalues: np.ndarray,
     cell_order: np.ndarray,
@@ -89,7 +89,7 @@ def shared_pvalues(
     return np.where(np.isnan(own_pvalues), np.nan, pvalues)
 
 
-def _guide_matrix(blocks: Sequence[tuple[np.ndarray, Residuals]], guides: np.ndarray, n_cells: int) -> csr_matrix:
+def _guide_matrix(blocks: Sequence[tuple[np.ndarray, ResidualSums]], guides: np.ndarray, n_cells: int) -> csr_matrix:
     """The residuals of these regions, in their order, each scaled to the same variance per covered cell."""
     parts, found = [], []
     for places, block in blocks:
@@ -103,7 +103,7 @@ def _guide_matrix(blocks: Sequence[tuple[np.ndarray, Residuals]], guides: np.nda
     return vstack(parts, format="csr")[np.argsort(np.concatenate(found))[np.argsort(np.argsort(guides))]]
 
 
-def _score_test(block: Residuals, regions: np.ndarray, known: np.ndarray, components: np.ndarray) -> np.ndarray:
+def _score_test(block: ResidualSums, regions: np.ndarray, known: np.ndarray, components: np.ndarray) -> np.ndarray:
     from scipy.special import chdtrc
 
     n_cells, n_components = components.shape

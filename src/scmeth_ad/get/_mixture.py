@@ -7,8 +7,8 @@ import pandas as pd
 from anndata import AnnData
 
 from .._data import slots
-from .._data.mixture import mixture_columns, named_columns, read_memberships, require_mixture
-from .._data.selection import MaskVar
+from .._data.mixture import mixture_columns, read_memberships, require_mixture
+from .._data.selection import MaskVar, named_columns
 
 _PER_STATE = {
     "rate": slots.MIXTURE_RATES,

@@ -1,6 +1,5 @@
 """Counts added up over groups of cells."""
 
-from collections.abc import Iterable
 from functools import partial
 from typing import Literal
 
@@ -10,7 +9,7 @@ from anndata import AnnData
 from scipy.sparse import csr_matrix
 
 from .._calls.counting import UNITS, Unit
-from .._calls.pooling import Pool, calls_of, pool_stripe
+from .._calls.pooling import Pool, calls_of, pool_groups, pool_stripe
 from .._calls.stripes import Stripe, map_stripes
 from .._data import slots
 from .._data.calls import get_calls
@@ -20,7 +19,6 @@ from .._data.layers import require_counts
 from .._data.record import settings, update_settings
 from .._genome.intervals import Intervals, Region, parse_region
 from .._genome.sites import SiteIndex
-from .._genome.tile import Tile
 from .._support.checks import check_choice
 from .._support.memory import require_memory
 
@@ -101,20 +99,11 @@ def _by_region(adata: AnnData, groups: list[np.ndarray], n_jobs: int | None) -> 
     require_counts(adata)
     what = f"{len(groups):,} groups x {adata.n_vars:,} regions"
     require_memory(_BYTES_PER_ENTRY * len(groups) * adata.n_vars, what, "Use fewer groups or regions.")
-    codes = np.full(adata.n_obs, len(groups))
+    codes = np.full(adata.n_obs, -1)
     for code, rows in enumerate(groups):
         codes[rows] = code
-    sums = reduce_over_cells(partial(_add_by_group, codes, len(groups)), adata, n_jobs=n_jobs, progress="Pooling")
+    sums = reduce_over_cells(partial(pool_groups, codes, len(groups)), adata, n_jobs=n_jobs, progress="Pooling")
     return adata.var[[name for name in _DESCRIPTIVE if name in adata.var]].copy(), sums.transpose(1, 2, 0)
-
-
-def _add_by_group(codes: np.ndarray, n_groups: int, tiles: Iterable[Tile], n_columns: int) -> np.ndarray:
-    sums = np.zeros((3, (n_groups + 1) * n_columns), dtype=np.int64)  # the extra group takes cells without a label
-    for tile in tiles:
-        places = np.repeat(codes[tile.rows] * n_columns, np.diff(tile.indptr)) + tile.keys
-        for of_layer, values in zip(sums, (tile.methylated, tile.unmethylated, np.array(1)), strict=True):
-            np.add.at(of_layer, places, values)
-    return sums.reshape(3, n_groups + 1, n_columns)[:, :n_groups].transpose(2, 0, 1)
 
 
 def _by_site(

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .._genome.chromosomes import Genome, natural_order, some_names
+from .._genome.intervals import Intervals
 from ._gtf import is_gtf, read_exons
 from ._regions import Regions, describe, read_rows
 
@@ -58,7 +59,5 @@ def _exons_of(gene: pd.Series, exons: pd.DataFrame | None) -> np.ndarray:
 
 
 def _merged(spans: np.ndarray) -> np.ndarray:
-    spans = spans[np.argsort(spans[:, 0])]
-    reach = np.maximum.accumulate(spans[:, 1])
-    apart = spans[1:, 0] > reach[:-1]
-    return np.column_stack([spans[np.append(True, apart), 0], reach[np.append(apart, True)]])
+    unions = Intervals(*spans[np.argsort(spans[:, 0])].T).merged()[0]
+    return np.column_stack([unions.starts, unions.ends])

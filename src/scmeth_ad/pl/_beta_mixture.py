@@ -6,8 +6,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 
 from .._data import slots
-from .._data.mixture import mixture_columns, named_columns, read_memberships, require_mixture
-from ..tl._evidence import region_posteriors
+from .._data.mixture import mixture_columns, read_memberships, region_posteriors, require_mixture
+from .._data.selection import named_columns
 from ._colors import BLUE, GREEN, ORANGE, RED, palette
 from ._style import INK, LINE, RASTER_ABOVE, counted, finish, label, legend, name_ticks, panel, point_style
 

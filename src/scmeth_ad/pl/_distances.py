@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from .._data import slots
 from .._data.layers import require_counts
-from .._data.selection import MaskVar, variable_or_all
+from .._data.selection import MaskVar, name_order, variable_or_all
 from .._stats.distances import linkage_of
 from ..tl._distances import cell_distances
 from ._colors import with_gaps
@@ -80,7 +80,7 @@ def distances(
     names = adata.obs_names[rows].to_numpy(dtype=object)
     tree = adata.uns.get(slots.DENDROGRAM.format("obs"), {})
     method = tree.get("linkage_method", "complete")
-    linkage = tree["linkage"] if stored else linkage_of(matrix, method, np.argsort(names, kind="stable"))
+    linkage = tree["linkage"] if stored else linkage_of(matrix, method, name_order(names))
 
     bars = [bar[rows] for bar in bars]
     vmin, vmax = _scale(matrix)

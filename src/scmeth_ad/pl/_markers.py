@@ -12,7 +12,7 @@ from .._data import slots
 from .._data.calls import get_calls
 from .._data.counts import get_counts
 from .._data.layers import merged_tile
-from .._data.selection import groups_of
+from .._data.selection import groups_of, named_columns
 from .._genome.intervals import Intervals, interval_names
 from .._genome.tile import Tile
 from .._support.checks import whole_number
@@ -77,8 +77,7 @@ def markers(
     if dmrs is None:
         top = _top(marker_table(adata, key=key, n_top=_DEPTH * n_top), n_top)
         groupby = adata.uns[key]["params"]["groupby"] if groupby is None else groupby
-        firsts = np.flatnonzero(~adata.var_names.duplicated())
-        columns, places = np.unique(firsts[adata.var_names[firsts].get_indexer(top["name"])], return_inverse=True)
+        columns, places = np.unique(named_columns(adata, top["name"]), return_inverse=True)
         counts, names = get_counts(adata, columns), top["name"]
     elif groupby is None or not isinstance(dmrs, pd.DataFrame) or not {"group", *slots.COORDINATES} <= set(dmrs):
         raise ValueError("Pass a table from scm.tl.find_dmrs, and groupby=, the column of .obs that it compared.")

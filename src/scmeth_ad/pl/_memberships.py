@@ -10,12 +10,11 @@ from matplotlib.figure import Figure
 from scipy.sparse import csr_matrix
 
 from .._data import slots
-from .._data.mixture import mixture_columns, read_memberships
+from .._data.mixture import mixture_columns, read_memberships, variable_places
 from .._data.record import step_parameters
 from .._data.selection import MaskVar, groups_of
 from .._stats.components import best_apart, leading_components
 from .._support.checks import whole_number
-from ..tl._evidence import variable_places
 from ._colors import annotations
 from ._heatmap import Side, heatmap
 from ._style import counted, finish

@@ -10,6 +10,7 @@ from anndata import AnnData
 from .._data import slots
 from .._data.counts import get_counts
 from .._data.record import settings, step_parameters
+from .._data.selection import name_order
 from .._stats.distances import MAX_ITEMS
 from .._support.checks import whole_number
 from .._support.log import logger
@@ -46,8 +47,7 @@ def sample_cells(adata: AnnData, max_cells: int, rng: int | np.random.Generator 
     max_cells = whole_number("max_cells", max_cells, minimum=2, maximum=MAX_ITEMS)
     if adata.n_obs <= max_cells:
         return np.arange(adata.n_obs)
-    by_name = np.argsort(adata.obs_names.to_numpy(dtype=object), kind="stable")
-    return np.sort(np.random.default_rng(rng).choice(by_name, max_cells, replace=False))
+    return np.sort(np.random.default_rng(rng).choice(name_order(adata.obs_names), max_cells, replace=False))
 
 
 def cells_title(n_shown: int, n_cells: int) -> str:

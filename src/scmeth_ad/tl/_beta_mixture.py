@@ -9,30 +9,21 @@ from anndata import AnnData
 from threadpoolctl import threadpool_limits
 
 from .._calls.counting import cells_per_region, possible_windows
+from .._calls.evidence import Evidence, Results
 from .._data import slots
 from .._data.calls import carries_calls, get_calls
 from .._data.counts import count_unit
+from .._data.evidence import METHODS, Method, estimate_discount, map_evidence, require_layer_memory
 from .._data.layers import require_counts
+from .._data.mixture import variable_places
 from .._data.record import record_step, step_parameters, writable
-from .._data.selection import MaskVar, chosen_variables
+from .._data.selection import MaskVar, chosen_variables, name_order, on_all_variables
 from .._stats.mixture import Mixtures, Posteriors
 from .._stats.multiple_testing import benjamini_hochberg
-from .._stats.shared_splits import Residuals, shared_pvalues
+from .._stats.shared_splits import ResidualSums, shared_pvalues
 from .._stats.split_test import split_pvalues, split_statistics
 from .._support.checks import check_choice, check_probability, whole_number
 from .._support.log import logger
-from ._evidence import (
-    METHODS,
-    Evidence,
-    Method,
-    Results,
-    cell_order,
-    estimate_discount,
-    map_evidence,
-    on_all_variables,
-    require_layer_memory,
-    variable_places,
-)
 
 _MOST_STATES = 20
 _PUBLISHED_GAP = 0.1
@@ -141,7 +132,9 @@ def beta_mixture(
     pvalues = table[slots.MIXTURE_OWN_PVALUE]
     if discount:
         with threadpool_limits(1):
-            shared = shared_pvalues(residuals, variable_places(adata, columns), pvalues, cell_order(adata), discount)
+            shared = shared_pvalues(
+                residuals, variable_places(adata, columns), pvalues, name_order(adata.obs_names), discount
+            )
         pvalues = np.fmin(pvalues, _SHARED_FACTOR * shared)
     table[slots.MIXTURE_PVALUE] = pvalues
     if n_tests is None:
@@ -215,7 +208,7 @@ def _fit_regions(most: int, choose: bool, evidence: Evidence) -> Results:
         )
         pvalues = split_pvalues(lrt)
         sums, variances = evidence.residual_sums(credit)
-        residuals = Residuals.of(cells.indptr, evidence.rows, sums, variances, discount.shifts[evidence.rows])
+        residuals = ResidualSums.of(cells.indptr, evidence.rows, sums, variances, discount.shifts[evidence.rows])
     else:
         from scipy.special import chdtrc
 

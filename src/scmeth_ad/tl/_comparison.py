@@ -8,8 +8,9 @@ import pandas as pd
 from anndata import AnnData
 
 from .._calls.base import Calls
-from .._calls.group_sums import Residuals, global_levels
-from .._data.selection import groups_of
+from .._calls.group_sums import GroupResiduals, global_levels
+from .._calls.pooling import calls_of
+from .._data.selection import groups_of, name_order
 from .._genome.chromosomes import some_names
 from .._stats.design import FEW_UNITS, Contrast, Design, sample_units, shared_batches, with_relabellings
 from .._stats.global_level import GlobalLevels
@@ -31,9 +32,9 @@ class Comparison:
     design: Design
 
     def calls(self, calls: Calls) -> Calls:
-        return calls if len(self.rows) == calls.n_cells else calls.take(self.rows)
+        return calls_of(calls, self.rows)
 
-    def residuals(self, calls: Calls, *, adjust_global: bool, n_jobs: int | None) -> Residuals:
+    def residuals(self, calls: Calls, *, adjust_global: bool, n_jobs: int | None) -> GroupResiduals:
         """What sums the residuals of these calls. Logs differences in global level that it takes out."""
         levels = global_levels(calls, n_jobs=n_jobs) if adjust_global else GlobalLevels.equal(calls.n_cells)
         shifts = levels.shifts
@@ -43,7 +44,7 @@ class Comparison:
             if abs(gap) > _NOTABLE_GAP:
                 message = "The global level of %r differs by %+.2f. Only differences beyond that are called."
                 logger.info(message, name, gap)
-        return Residuals(self.design, levels)
+        return GroupResiduals(self.design, levels)
 
 
 def plan_comparisons(
@@ -86,7 +87,7 @@ def plan_comparisons(
         rows = np.flatnonzero(labelled if against is None else labelled & np.isin(groups, [*numbers, against]))
         few_cells = sample_key is None and n_relabellings > 0 and len(rows) <= FEW_UNITS
         # Cells go by name, so that their order does not change the relabellings.
-        units = np.argsort(np.argsort(np.asarray(adata.obs_names[rows], dtype=str))) if few_cells else samples[rows]
+        units = np.argsort(name_order(adata.obs_names[rows])) if few_cells else samples[rows]
         table, classes = np.unique(np.column_stack([groups[rows], batches[rows], units]), axis=0, return_inverse=True)
         planner = _Planner(table, np.bincount(classes.ravel()), min_cells, n_relabellings, seed)
         contrasts = []

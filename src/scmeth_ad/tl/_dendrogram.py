@@ -1,6 +1,5 @@
 """Hierarchical clustering of cells, variables or groups of cells."""
 
-from collections.abc import Iterable
 from functools import partial
 from typing import Any, Literal
 
@@ -10,12 +9,12 @@ from anndata import AnnData
 from scipy.cluster import hierarchy
 from scipy.sparse import csr_matrix
 
+from .._calls.pooling import pool_groups
 from .._data import slots
 from .._data.counts import get_counts, reduce_over_cells
 from .._data.layers import require_counts
 from .._data.record import fingerprint, record_step, writable
-from .._data.selection import MaskVar, groups_of, variable_or_all
-from .._genome.tile import Tile
+from .._data.selection import MaskVar, groups_of, name_order, variable_or_all
 from .._stats.distances import cut_tree, linkage_of, require_pairwise
 from .._support.checks import check_choice, whole_number
 from ._distances import cell_distances, made_from, row_distances
@@ -143,8 +142,9 @@ def _new_tree(
         raise ValueError(f"A dendrogram needs at least two {items}, and there are {len(names)}.")
     if groups is not None:
         require_pairwise(len(names), items, "Choose a column with fewer groups.")
-        pooled = reduce_over_cells(partial(_pool, np.asarray(groups.codes), len(names)), adata, columns, n_jobs=n_jobs)
-        matrix = row_distances(csr_matrix(pooled[..., 0].T), csr_matrix(pooled[..., 1].T), items)
+        task = partial(pool_groups, np.asarray(groups.codes), len(names))
+        pooled = reduce_over_cells(task, adata, columns, n_jobs=n_jobs)
+        matrix = row_distances(csr_matrix(pooled[:, 0].T), csr_matrix(pooled[:, 1].T), items)
     elif axis == "obs":
         matrix = cell_distances(adata, columns, n_jobs=n_jobs)
     else:
@@ -153,7 +153,7 @@ def _new_tree(
         matrix = row_distances(methylated.T, unmethylated.T, items)
     names = names.to_numpy(dtype=object)
     tree = {
-        "linkage": linkage_of(matrix, method, np.argsort(names, kind="stable")),
+        "linkage": linkage_of(matrix, method, name_order(names)),
         "linkage_method": method,
         "names": names,
         slots.MADE_FROM: _made_from(adata, groupby, columns),
@@ -167,12 +167,3 @@ def _new_tree(
             "dendrogram_info": drawing,
         }
     return tree
-
-
-def _pool(group_of_cell: np.ndarray, n_groups: int, tiles: Iterable[Tile], n_columns: int) -> np.ndarray:
-    pooled = np.zeros((n_columns, n_groups + 1, 2), dtype=np.int64)  # the last group takes unlabelled cells
-    for tile in tiles:
-        groups = group_of_cell[tile.entry_rows]
-        np.add.at(pooled[..., 0], (tile.keys, groups), tile.methylated)
-        np.add.at(pooled[..., 1], (tile.keys, groups), tile.unmethylated)
-    return pooled[:, :-1]

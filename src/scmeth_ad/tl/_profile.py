@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from anndata import AnnData
 
-from .._calls.counting import UNITS, Unit
+from .._calls.counting import UNITS, Unit, in_unit
 from .._calls.stripes import Stripe, map_stripes
 from .._data import slots
 from .._data.calls import get_calls
@@ -127,7 +127,7 @@ def _sum_stripe(
     if len(windows):
         tiles = stripe.calls.tiles(max(stripe.start, windows.starts[0]), min(stripe.stop, windows.ends[-1]))
         upstream_ends = np.where(minus, windows.ends - 1, windows.starts)
-        for found in iter_overlaps(tiles if unit == "reads" else (tile.by_majority() for tile in tiles), windows):
+        for found in iter_overlaps((in_unit(tile, unit) for tile in tiles), windows):
             tile = found.tile
             entries = np.repeat(tile.rows, np.diff(found.indptr)), upstream_ends[found.region], found.first, found.stop
             _add_to_bins(*entries, tile.keys, tile.methylated, tile.unmethylated, bin_size, sums)

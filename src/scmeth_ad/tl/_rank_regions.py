@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._calls.group_sums import Residuals, sums_of_counts
+from .._calls.group_sums import GroupResiduals, sums_of_counts
 from .._calls.stripes import Stripe
 from .._data import slots
 from .._data.record import fingerprint, record_step, writable
@@ -189,7 +189,7 @@ def _tables(
         )
 
 
-def _test_calls(residuals: Residuals, stripe: Stripe, regions: Intervals) -> tuple[np.ndarray, np.ndarray]:
+def _test_calls(residuals: GroupResiduals, stripe: Stripe, regions: Intervals) -> tuple[np.ndarray, np.ndarray]:
     results, nulls = zip(*(_test(residuals.design, sums) for _, sums in residuals.sums(stripe, regions)), strict=True)
     return np.concatenate(results, axis=1), np.sum(nulls, axis=0)
 

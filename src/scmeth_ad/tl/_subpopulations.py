@@ -6,14 +6,13 @@ from anndata import AnnData
 from threadpoolctl import threadpool_limits
 
 from .._data import slots
-from .._data.mixture import mixture_columns, read_memberships
+from .._data.mixture import mixture_columns, read_memberships, variable_places
 from .._data.record import record_step, writable
-from .._data.selection import MaskVar
+from .._data.selection import MaskVar, name_order
 from .._stats.components import best_apart
 from .._stats.latent_classes import Memberships, find_groups
 from .._support.checks import whole_number
 from .._support.log import logger
-from ._evidence import cell_order, variable_places
 
 _MAX_REGIONS = 2000
 _MODULE_PVALUE = 0.01
@@ -75,7 +74,7 @@ def subpopulations(
             raise ValueError("No region is subset specific, so the cells cannot be split. Choose some with mask_var=.")
     pvalues = adata.var[slots.MIXTURE_PVALUE].fillna(1).to_numpy()[columns]
     used = columns[best_apart(variable_places(adata, columns), pvalues, _MAX_REGIONS)]
-    rows = cell_order(adata)
+    rows = name_order(adata.obs_names)
     memberships = read_memberships(adata, used, rows)
     with threadpool_limits(1):
         probabilities = find_groups(memberships, n_groups, max_groups)
