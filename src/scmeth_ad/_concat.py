@@ -71,7 +71,7 @@ def concat(
     counted = [part for part in parts if part.n_vars]
     unit = _shared("count units", {count_unit(part) for part in counted})
     obs = _joined_obs(parts, label, keys, index_unique)
-    calls = _joined_calls(parts, n_jobs)
+    calls = _joined_calls(parts)
     var, columns = _joined_variables(counted)
     if not counted:
         layers = {}
@@ -115,7 +115,7 @@ def _joined_obs(
     return obs.astype({name: "category" for name in obs if obs[name].dtype == object and obs[name].isna().any()})
 
 
-def _joined_calls(parts: Sequence[AnnData], n_jobs: int | None) -> Calls | None:
+def _joined_calls(parts: Sequence[AnnData]) -> Calls | None:
     if not any(map(carries_calls, parts)):
         return None
     calls = [get_calls(part) for part in parts]

@@ -14,11 +14,6 @@ from .counts import count_unit, get_counts, variable_intervals
 from .layers import layer_tiles, require_counts
 from .selection import column
 
-N_CALLS = "n_calls"
-"""The layer with the number of calls behind each residual."""
-BASELINE = "baseline"
-"""The column of `.var` with each variable's mean methylation."""
-
 
 def compute_residuals(adata: AnnData, columns: np.ndarray | None = None, *, n_jobs: int | None) -> Residuals:
     """From the baseline at each site if the cells have calls, and from each variable's mean if not."""
@@ -49,15 +44,15 @@ def residuals_of_counts(methylated: csr_matrix, unmethylated: csr_matrix) -> Res
 
 def store_residuals(adata: AnnData, residuals: Residuals) -> None:
     adata.layers[slots.RESIDUAL] = residuals.shrunken()
-    adata.layers[N_CALLS] = residuals.sizes
-    adata.var[BASELINE] = residuals.levels
+    adata.layers[slots.N_CALLS] = residuals.sizes
+    adata.var[slots.BASELINE] = residuals.levels
 
 
 def stored_residuals(adata: AnnData, columns: np.ndarray) -> Residuals | None:
     """What `store_residuals` wrote, at ascending column numbers; None if a part is missing."""
-    if slots.RESIDUAL not in adata.layers or N_CALLS not in adata.layers or BASELINE not in adata.var:
+    if slots.RESIDUAL not in adata.layers or slots.N_CALLS not in adata.layers or slots.BASELINE not in adata.var:
         return None
-    shrunken, sizes = (_sparse(adata.layers[name], columns) for name in (slots.RESIDUAL, N_CALLS))
+    shrunken, sizes = (_sparse(adata.layers[name], columns) for name in (slots.RESIDUAL, slots.N_CALLS))
     if not (sizes.data > 0).all():
         sizes = sizes.copy()
         sizes.data[~(sizes.data > 0)] = 0
@@ -70,7 +65,7 @@ def stored_residuals(adata: AnnData, columns: np.ndarray) -> Residuals | None:
     if not np.isfinite(values).all():
         raise ValueError("layers['residual'] has observed entries that are not finite. Run scm.pp.residuals again.")
     means = with_data(sizes, values.astype(np.float32) * (1 + 1 / sizes.data.astype(np.float32)))
-    return Residuals(means, sizes, adata.var[BASELINE].to_numpy(dtype=float)[columns])
+    return Residuals(means, sizes, adata.var[slots.BASELINE].to_numpy(dtype=float)[columns])
 
 
 def _sparse(layer: csr_matrix | np.ndarray, columns: np.ndarray) -> csr_matrix:

@@ -38,13 +38,19 @@ def has_coordinates(adata: AnnData) -> bool:
     return all(name in adata.var and not adata.var[name].isna().any() for name in slots.COORDINATES)
 
 
+def variable_mask(adata: AnnData, mask_var: MaskVar) -> np.ndarray:
+    """A checked mask, given as such or as the name of one in `.var`. It may keep nothing."""
+    mask = np.asarray(column(adata, "var", mask_var) if isinstance(mask_var, str) else mask_var)
+    if mask.dtype != bool or mask.shape != (adata.n_vars,):
+        raise ValueError(f"mask_var must be True or False for each of the {adata.n_vars:,} variables.")
+    return mask
+
+
 def chosen_variables(adata: AnnData, mask_var: MaskVar) -> np.ndarray:
     """The ascending column numbers that a mask, or the name of one in `.var`, keeps. None keeps all."""
     if mask_var is None:
         return np.arange(adata.n_vars)
-    mask = np.asarray(column(adata, "var", mask_var) if isinstance(mask_var, str) else mask_var)
-    if mask.dtype != bool or mask.shape != (adata.n_vars,):
-        raise ValueError(f"mask_var must be True or False for each of the {adata.n_vars:,} variables.")
+    mask = variable_mask(adata, mask_var)
     if not mask.any():
         raise ValueError("mask_var keeps no variable.")
     return np.flatnonzero(mask)

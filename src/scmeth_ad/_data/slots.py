@@ -21,6 +21,20 @@ PCA = "pca"
 RANKING = "rank_genes_groups"
 PROFILE = "profile"
 
+# keys within those
+N_SIGNAL = "n_signal"
+LINKAGE_METHOD = "linkage_method"
+DETAILS = [f"{what}_{side}" for what in ("mean", "n_cells", "n_sites") for side in ("group", "reference")]
+"""What a ranking, and a table of DMRs, tell of both sides."""
+RANKING_FIELDS = {
+    "difference": "logfoldchanges",
+    **{name: name for name in DETAILS},
+    "score": "scores",
+    "pvalue": "pvals",
+    "qvalue": "pvals_adj",
+}
+"""For each column of a table of markers, its field in the ranking, as scanpy names it."""
+
 # .obsm and .obsp
 CALLS = "calls"
 CALLS_ID = "calls_id"
@@ -30,6 +44,8 @@ DISTANCES = "methylation_distances"
 
 # .obs
 N_SITES = "n_sites"
+N_METHYLATED = "n_methylated"
+N_UNMETHYLATED = "n_unmethylated"
 MEAN_METHYLATION = "mean_methylation"
 MEAN_METHYLATION_CH = "mean_methylation_ch"
 CONVERSION_RATE = "conversion_rate"
@@ -44,11 +60,11 @@ DENDROGRAM_CLUSTER = "dendrogram_cluster"
 # .var
 COORDINATES = ["chrom", "start", "end"]
 N_CELLS = "n_cells"
+SCORE = "score"
+BASELINE = "baseline"
 MEAN = "mean"
-MEAN_SE = "mean_se"
 VARIANCE = "variance"
 VARIANCE_LOWER = "variance_lower"
-VARIANCE_UPPER = "variance_upper"
 HIGHLY_VARIABLE = "highly_variable"
 HIGHLY_VARIABLE_RANK = "highly_variable_rank"
 POOLED_MEAN = "pooled_mean"
@@ -85,4 +101,6 @@ POSTERIOR_VARIANCE = "posterior_variance"
 MIXTURE_STATE = "mixture_state"
 MIXTURE_PROBABILITY = "mixture_probability"
 RESIDUAL = "residual"
+N_CALLS = "n_calls"
+"""The number of calls behind each residual."""
 IMPUTED = "imputed"

@@ -16,7 +16,7 @@ from .calls import carries_calls, set_calls
 from .lazy import lazy_counts
 from .record import become, settings, update_settings
 
-_STEPS_ON_CELLS = ("read", "filter_cells", "simulate", "profile")
+_STEPS_ON_CELLS = ("read", "filter_cells")
 
 
 def count_layers_for(calls: Calls, regions: Intervals, unit: Unit, *, n_jobs: int | None = None) -> dict[str, Any]:

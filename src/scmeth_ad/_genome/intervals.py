@@ -13,6 +13,9 @@ from .spans import span_indices
 
 Region = str | tuple[str, int, int]
 
+BYTES_PER_VARIABLE = 250
+"""What a site or window takes as a row of `.var`: mostly its name."""
+
 
 @dataclass(frozen=True)
 class Intervals:
@@ -100,7 +103,7 @@ def sliding_windows(sites: np.ndarray, size: int, step: int) -> Intervals:
 
 def require_window_memory(n_windows: int) -> None:
     """Refuse more windows than can be named and described."""
-    require_memory(250 * n_windows, f"{n_windows:,} or more windows", "Use a larger step.")
+    require_memory(BYTES_PER_VARIABLE * n_windows, f"{n_windows:,} or more windows", "Use a larger step.")
 
 
 def parse_region(region: Region, genome: Genome) -> tuple[int, int]:

@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+FilePath = str | os.PathLike[str]
+
 
 @contextmanager
-def written_whole(path: str | os.PathLike[str]) -> Iterator[Path]:
+def written_whole(path: FilePath) -> Iterator[Path]:
     """Yield a temporary path beside `path`, with the same suffixes, that takes its place if the block succeeds."""
     target = Path(path).expanduser().resolve()
     if not target.parent.is_dir():

@@ -11,10 +11,6 @@ from .._data.record import settings
 from .._genome.chromosomes import some_names
 from .._support.checks import whole_number
 
-_DETAILS = [f"{what}_{side}" for what in ("mean", "n_cells", "n_sites") for side in ("group", "reference")]
-_FIELDS = {"difference": "logfoldchanges", **{name: name for name in _DETAILS}}
-_FIELDS |= {"score": "scores", "pvalue": "pvals", "qvalue": "pvals_adj"}
-
 
 def markers(
     adata: AnnData,
@@ -57,7 +53,7 @@ def markers(
     """
     settings(adata)
     ranking = adata.uns.get(key, {})
-    if not set(_FIELDS.values()) <= set(ranking):
+    if not set(slots.RANKING_FIELDS.values()) <= set(ranking):
         raise ValueError(f"adata.uns[{key!r}] holds no ranking of regions. Run scm.tl.rank_regions_groups first.")
     n_top = None if n_top is None else whole_number("n_top", n_top)
     tested = ranking["names"].dtype.names
@@ -70,7 +66,7 @@ def markers(
     coordinates = coordinates[~coordinates.index.duplicated(keep=False)]
     tables = []
     for name in groups:
-        table = pd.DataFrame({column: ranking[field][name] for column, field in _FIELDS.items()})
+        table = pd.DataFrame({column: ranking[field][name] for column, field in slots.RANKING_FIELDS.items()})
         names = pd.Index(ranking["names"][name])
         keep = ranking["tested"][name] & names.isin(adata.var_names)
         if max_qvalue is not None:

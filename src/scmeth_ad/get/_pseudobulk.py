@@ -17,14 +17,13 @@ from .._data.counts import count_unit, reduce_over_cells
 from .._data.groups import group_rows
 from .._data.layers import require_counts
 from .._data.record import settings, update_settings
-from .._genome.intervals import Intervals, Region, parse_region
+from .._genome.intervals import BYTES_PER_VARIABLE, Intervals, Region, parse_region
 from .._genome.sites import SiteIndex
 from .._support.checks import check_choice
 from .._support.memory import require_memory
 
 _DESCRIPTIVE = (*slots.COORDINATES, "name", "strand", "gene_id", "gene_type")
 _BYTES_PER_ENTRY = 80  # the three sums, dense and sparse, and the rates
-_BYTES_PER_SITE = 250  # mostly its name
 _SITES_ADVICE = "Pass a region, such as 'chr1', or write the sites to files with scm.io.write_coverage."
 
 
@@ -117,7 +116,7 @@ def _by_site(
     )
 
     def require_room(n_sites: int) -> None:
-        n_bytes = n_sites * (_BYTES_PER_SITE + _BYTES_PER_ENTRY * len(groups))
+        n_bytes = n_sites * (BYTES_PER_VARIABLE + _BYTES_PER_ENTRY * len(groups))
         require_memory(n_bytes, f"{len(groups):,} groups x {n_sites:,} or more sites", _SITES_ADVICE)
 
     pools = []

@@ -8,10 +8,8 @@ from .._calls.stripes import Stripe, map_stripes
 from .._data import slots
 from .._data.calls import get_calls
 from .._data.record import settings, update_settings
-from .._genome.intervals import Intervals, Region, parse_region
+from .._genome.intervals import BYTES_PER_VARIABLE, Intervals, Region, parse_region
 from .._support.memory import require_memory
-
-_BYTES_PER_SITE = 250  # mostly its name
 
 
 def sites(adata: AnnData, region: Region | None = None, *, n_jobs: int | None = None) -> AnnData:
@@ -43,7 +41,9 @@ def sites(adata: AnnData, region: Region | None = None, *, n_jobs: int | None = 
         keys = np.concatenate(list(map_stripes(_possible_sites, calls, n_jobs=n_jobs)))
     else:
         keys = calls.possible_sites(*parse_region(region, calls.genome))
-    require_memory(_BYTES_PER_SITE * len(keys), f"{len(keys):,} sites as variables", "Pass a region, such as 'chr1'.")
+    require_memory(
+        BYTES_PER_VARIABLE * len(keys), f"{len(keys):,} sites as variables", "Pass a region, such as 'chr1'."
+    )
     intervals = Intervals(keys, keys + 1)
     methylated, unmethylated, covered = count_regions(calls, intervals, "reads", min_cells=1, n_jobs=n_jobs)
     result = AnnData(

@@ -11,7 +11,8 @@ import pyarrow as pa
 
 from .._genome.chromosomes import MAX_LENGTH, some_names
 from .._genome.intervals import interval_names
-from ._tables import SEPARATORS, FilePath, read_lines, split_rows
+from .._support.files import FilePath
+from ._tables import SEPARATORS, read_lines, split_rows
 
 _BED_COLUMNS = {"chrom": 0, "start": 1, "end": 2, "name": 3, "strand": 5, "block_sizes": 10, "block_starts": 11}
 _SPELLINGS = {

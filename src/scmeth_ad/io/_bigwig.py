@@ -13,8 +13,9 @@ from .._calls.pooling import pool_stripe
 from .._calls.stripes import Stripe, map_stripes
 from .._genome.chromosomes import MAX_LENGTH, POSITION_MASK, some_names, split_keys
 from .._support.checks import whole_number
+from .._support.files import FilePath
 from .._support.log import warn
-from ._tables import FilePath, read_lines
+from ._tables import read_lines
 
 Row = tuple[str, int, int, float]
 

@@ -73,7 +73,7 @@ def from_counts(
     n_methylated, n_unmethylated = (np.asarray(layer.sum(axis=1, dtype=np.int64)).ravel() for layer in layers)
     n_reads = n_methylated + n_unmethylated
     level = n_methylated / np.where(n_reads > 0, n_reads, np.nan)
-    metrics = {"n_methylated": n_methylated, "n_unmethylated": n_unmethylated, slots.MEAN_METHYLATION: level}
+    metrics = {slots.N_METHYLATED: n_methylated, slots.N_UNMETHYLATED: n_unmethylated, slots.MEAN_METHYLATION: level}
     obs = obs.assign(**{name: values for name, values in metrics.items() if name not in obs})
     adata = AnnData(obs=obs, var=var, layers={slots.METHYLATED: layers[0], slots.UNMETHYLATED: layers[1]})
     update_settings(adata, {slots.CONTEXT: context, slots.UNIT: unit})

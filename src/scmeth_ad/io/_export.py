@@ -17,17 +17,16 @@ from .._calls.pooling import calls_of, pool_stripe
 from .._calls.stripes import Stripe, map_stripes
 from .._data.calls import get_calls
 from .._data.groups import group_rows
-from .._data.selection import MaskVar, chosen_variables, column
+from .._data.selection import MaskVar, variable_mask
 from .._genome.chromosomes import MAX_LENGTH, some_names, split_keys
 from .._genome.intervals import genomic_order, interval_names
 from .._support.checks import check_choice, whole_number
-from .._support.files import written_whole
+from .._support.files import FilePath, written_whole
 from .._support.log import warn
 from ._bed import as_text
 from ._bigwig import bin_stripe, chromosomes, whole_bins, write_track
 from ._group_files import group_paths, written_together
 from ._regions import own_regions
-from ._tables import FilePath
 
 
 def write_bed(
@@ -71,9 +70,7 @@ def write_bed(
     if mask_var is not None:
         if not isinstance(data, AnnData):
             raise ValueError("mask_var is for an AnnData. Pass only the wanted rows of a table.")
-        mask = np.asarray(column(data, "var", mask_var) if isinstance(mask_var, str) else mask_var)
-        keeps_none = mask.dtype == bool and mask.shape == (data.n_vars,) and not mask.any()
-        rows = np.flatnonzero(mask) if keeps_none else chosen_variables(data, mask)
+        rows = np.flatnonzero(variable_mask(data, mask_var))
         regions, table = regions.iloc[rows], table.iloc[rows]
     fields = [regions["chrom"], regions["start"], regions["end"]]
     fields.append(regions["name"] if "name" in regions else interval_names(regions).to_series())

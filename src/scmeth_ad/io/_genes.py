@@ -39,7 +39,7 @@ def gene_models(source: Regions, chrom: str, start: int, end: int) -> pd.DataFra
 
 
 @lru_cache(maxsize=1)  # figures of several loci use one file
-def _read_file(path: Path, *stamp: int) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+def _read_file(path: Path, *_stamp: int) -> tuple[pd.DataFrame, pd.DataFrame | None]:
     genes = read_rows(path)
     return genes, read_exons(path) if is_gtf(path) and "gene_id" in genes else None
 

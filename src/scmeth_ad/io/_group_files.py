@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ._tables import FilePath
+from .._support.files import FilePath
 
 _LONGEST_PART = 80  # bytes
 

@@ -8,8 +8,9 @@ import pandas as pd
 import polars as pl
 
 from .._genome.chromosomes import some_names
+from .._support.files import FilePath
 from ._bed import positions
-from ._tables import FilePath, line_blocks
+from ._tables import line_blocks
 
 _ROW = re.compile(r"[^\t]+\t[^\t]*\t[^\t]*[A-Za-z][^\t]*\t[\d.e+]+\t[\d.e+]+\t[^\t]*\t[-+.?]\t[012.](\t|$)")
 _FIELDS = ["chrom", "source", "type", "start", "end", "score", "strand", "phase", "attributes"]

@@ -11,12 +11,13 @@ from .._data.building import anndata_from_sources
 from .._data.calls import get_calls
 from .._data.record import record_step
 from .._genome.chromosomes import some_names
+from .._support.files import FilePath
 from .._support.log import warn
 from .._support.parallel import n_threads
 from ._reading.containers import methscan_batch
 from ._reading.options import Names, Options, matches
 from ._reading.reference import cpg_starts
-from ._reading.sources import PathLike, Paths, cell_sources
+from ._reading.sources import Paths, cell_sources
 from ._regions import read_regions
 from ._sample_sheet import add_sample_sheet
 
@@ -26,15 +27,15 @@ def read(
     *,
     format: str | Sequence[str] = "auto",
     context: str = "CG",
-    store: PathLike | None = None,
+    store: FilePath | None = None,
     merge_strands: bool = False,
-    reference: PathLike | None = None,
+    reference: FilePath | None = None,
     chroms: Names | None = None,
     exclude_chroms: Names | None = None,
-    blacklist: PathLike | pd.DataFrame | None = None,
+    blacklist: FilePath | pd.DataFrame | None = None,
     spike_ins: Names | None = None,
     modification: str = "5mC",
-    sample_sheet: PathLike | pd.DataFrame | None = None,
+    sample_sheet: FilePath | pd.DataFrame | None = None,
     n_jobs: int | None = None,
     progress: bool = True,
 ) -> AnnData:
@@ -142,7 +143,7 @@ def list_cells(paths: Paths, *, format: str | Sequence[str] = "auto", context: s
     return cell_sources(paths, Options.of(format=format, context=context))
 
 
-def _annotations(sources: Sequence[CellSource], sheet: PathLike | pd.DataFrame) -> pd.DataFrame:
+def _annotations(sources: Sequence[CellSource], sheet: FilePath | pd.DataFrame) -> pd.DataFrame:
     """Match the sheet to the cells first, so that a fault in it does not cost the whole import."""
     names = pd.Index([source.name for source in sources], dtype=str)
     cells = AnnData(obs=pd.DataFrame(CellCalls.join([]).metrics, index=names))

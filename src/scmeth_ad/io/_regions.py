@@ -13,10 +13,10 @@ from .._data.selection import has_coordinates
 from .._genome.chromosomes import Genome, natural_order, some_names
 from .._genome.intervals import Intervals
 from .._support.checks import check_choice, whole_number
+from .._support.files import FilePath
 from .._support.log import logger
 from ._bed import read_bed, regions_from_frame
 from ._gtf import is_gtf, read_features
-from ._tables import FilePath
 
 Regions: TypeAlias = FilePath | pd.DataFrame
 

@@ -11,11 +11,12 @@ from anndata import AnnData
 from .._data import slots
 from .._data.record import settings, writable
 from .._genome.chromosomes import some_names
+from .._support.files import FilePath
 from .._support.log import warn
 from ._sheet_values import typed
-from ._tables import SEPARATORS, FilePath, read_lines, split_rows
+from ._tables import SEPARATORS, read_lines, split_rows
 
-_MEASURED = (slots.N_SITES, "n_methylated", "n_unmethylated", slots.MEAN_METHYLATION)
+_MEASURED = (slots.N_SITES, slots.N_METHYLATED, slots.N_UNMETHYLATED, slots.MEAN_METHYLATION)
 _NAME_HEADINGS = ("cell", "cellid", "cellname", "barcode", "sample", "sampleid", "obsnames", "file", "filename", "path")
 _SNIFFED_LINES = 200
 

@@ -1,7 +1,5 @@
 """Opening a store of calls, and pointing an AnnData at one."""
 
-import os
-
 import numpy as np
 from anndata import AnnData
 
@@ -10,12 +8,11 @@ from .._calls.stored import StoredCalls
 from .._data import slots
 from .._data.building import anndata_from_calls
 from .._data.detaching import attach_stores, lazy_recipes
+from .._support.files import FilePath
 from .._support.log import warn
 
-PathLike = str | os.PathLike[str]
 
-
-def open(store: PathLike) -> AnnData:
+def open(store: FilePath) -> AnnData:
     """Open a store that :func:`~scmeth_ad.io.read` has made. Nothing is written, so it may be read-only.
 
     Parameters
@@ -41,7 +38,7 @@ def open(store: PathLike) -> AnnData:
     return anndata_from_calls(calls, names, metrics, manifest.options[slots.CONTEXT])
 
 
-def attach(adata: AnnData, store: PathLike | list[PathLike]) -> None:
+def attach(adata: AnnData, store: FilePath | list[FilePath]) -> None:
     """Point a store-backed AnnData at its store, after that has moved or been made again from the same files.
 
     Cells are recognised by their calls, so a wrong store is refused.

@@ -1,13 +1,12 @@
 """The text of the tables that users bring: regions, genes and sample sheets."""
 
 import csv
-import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from isal import igzip, isal_zlib
 
-FilePath = str | os.PathLike[str]
+from .._support.files import FilePath
 
 SEPARATORS = "\t,;| "
 BLOCK_CHARACTERS = 2**22

@@ -7,16 +7,16 @@ from anndata import AnnData
 from matplotlib.axes import Axes
 from scipy.cluster.hierarchy import leaves_list
 
+from .._data import slots
 from .._data.layers import require_counts
 from .._data.selection import MaskVar, variable_or_all
 from .._support.checks import check_choice
 from ..tl._dendrogram import Axis, tree_of
-from ._heatmap import BAR, Side, draw_bar, draw_keys, draw_tree, keys_width
+from ._heatmap import BAR, BAR_STEP, Side, draw_bar, draw_keys, draw_tree, keys_width
 from ._style import PAGE_WIDTH, beside, counted, finish, label, name_ticks, panel, text_inches, tidy
 from ._trees import MAX_CELLS, bars_for, cells_title, has_tree, sample_cells
 
 _HEIGHT = 2.2
-_BAR_STEP = BAR + 0.03
 
 
 def dendrogram(
@@ -95,18 +95,18 @@ def dendrogram(
 
     around = 0.5 + (keys_width(bars, inches=_HEIGHT) if bars else 0)
     width = float(np.clip(0.16 * len(names), 2, max(PAGE_WIDTH - around, 4)))
-    size = figsize or (width + around, _HEIGHT + _BAR_STEP * len(bars) + Side(title, names).name_room(width))
+    size = figsize or (width + around, _HEIGHT + BAR_STEP * len(bars) + Side(title, names).name_room(width))
     inches = size[0] - around if ax is None else ax.bbox.width / ax.figure.dpi
     fit_across = len(names) * (0.1 + text_inches(names)) < inches
     ax = tidy(panel(ax, size), frame=["left"])
     draw_tree(ax, tree["linkage"], "top")
     name_ticks(ax, "x", names[order], inches=inches, rotation=0 if fit_across else 90)
-    below = 72 * _BAR_STEP * len(bars)
+    below = 72 * BAR_STEP * len(bars)
     ax.tick_params(axis="x", length=0, pad=3 + below)
-    label(ax, x=title, y=f"Distance ({tree['linkage_method']} linkage)")
+    label(ax, x=title, y=f"Distance ({tree[slots.LINKAGE_METHOD]} linkage)")
     ax.xaxis.labelpad = 4 + (0 if len(ax.get_xticks()) else below)
     for place, bar in enumerate(bars):
-        bar_ax = beside(ax, "bottom", _BAR_STEP * (place + 1) - BAR, BAR)
+        bar_ax = beside(ax, "bottom", BAR_STEP * (place + 1) - BAR, BAR)
         bar_ax.set_label(f"bar {bar.name}")
         draw_bar(bar_ax, bar[order], "x")
     if bars:

@@ -12,6 +12,7 @@ from .._data import slots
 from .._data.layers import require_counts
 from .._data.selection import MaskVar, name_order, variable_or_all
 from .._stats.distances import linkage_of
+from ..tl._dendrogram import linkage_method
 from ..tl._distances import cell_distances
 from ._colors import with_gaps
 from ._heatmap import Side, heatmap
@@ -78,9 +79,10 @@ def distances(
     rows = np.arange(adata.n_obs) if stored else sample_cells(adata, max_cells, rng)
     matrix = cell_distances(adata if len(rows) == adata.n_obs else adata[rows], columns)
     names = adata.obs_names[rows].to_numpy(dtype=object)
-    tree = adata.uns.get(slots.DENDROGRAM.format("obs"), {})
-    method = tree.get("linkage_method", "complete")
-    linkage = tree["linkage"] if stored else linkage_of(matrix, method, name_order(names))
+    if stored:
+        linkage = adata.uns[slots.DENDROGRAM.format("obs")]["linkage"]
+    else:
+        linkage = linkage_of(matrix, linkage_method(adata, "obs"), name_order(names))
 
     bars = [bar[rows] for bar in bars]
     vmin, vmax = _scale(matrix)

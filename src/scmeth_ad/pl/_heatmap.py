@@ -39,6 +39,8 @@ from ._style import (
 
 BAR = 0.11
 """Inches across a bar of annotations."""
+BAR_STEP = BAR + 0.03
+"""Inches from one bar to the next."""
 MAX_ROWS, MAX_COLUMNS = 600, 2000
 """More rows or columns than a page resolves are averaged with their neighbours."""
 

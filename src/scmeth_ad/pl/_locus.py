@@ -19,7 +19,7 @@ from .._genome.intervals import Region
 from .._support.checks import whole_number
 from ..io._regions import Regions
 from ._colors import GAP, Annotation, annotations, category_colors, check_vmax, rate_limit, with_gaps
-from ._heatmap import BAR, MAX_ROWS, Side, draw_bar, draw_keys, pooling_note, scale_keys
+from ._heatmap import BAR, BAR_STEP, MAX_ROWS, Side, draw_bar, draw_keys, pooling_note, scale_keys
 from ._locus_data import Tracks, Windows, single_calls, window_tracks
 from ._locus_tracks import LANE, NAVY, Features, draw_calls, draw_mean, draw_rates, draw_variance
 from ._locus_view import View
@@ -45,7 +45,6 @@ _CALLS_UNASKED = 100_000
 _MAX_CURVES = 4
 _CURVE = 0.8
 _AROUND = 2.2
-_BAR_STEP = BAR + 0.03
 _REGION_COLOR = "#5c5c5c"
 
 
@@ -221,7 +220,7 @@ def _stack_axes(
 ) -> tuple[Figure, dict[str, Axes], Axes]:
     figure = new_figure(size or (PAGE_WIDTH, sum(heights.values()) + 0.7))
     close_ranks(figure, h_pad=0.03)
-    widths = [max(1, figure.get_figwidth() - _AROUND), 0.02 + _BAR_STEP * n_bars, 0.02]
+    widths = [max(1, figure.get_figwidth() - _AROUND), 0.02 + BAR_STEP * n_bars, 0.02]
     grid = figure.add_gridspec(len(heights), 3, height_ratios=list(heights.values()), width_ratios=widths)
     axes: dict[str, Axes] = {}
     for row, name in enumerate(heights):
@@ -232,7 +231,7 @@ def _stack_axes(
 
 def _draw_bars(ax: Axes, bars: list[Annotation]) -> None:
     for place, bar in enumerate(bars):
-        bar_ax = beside(ax, "right", 0.04 + _BAR_STEP * place, BAR)
+        bar_ax = beside(ax, "right", 0.04 + BAR_STEP * place, BAR)
         draw_bar(bar_ax, bar, "y")
         # The grid keeps a column free for the bars, and their names must not push the tracks apart.
         bar_ax.set(label=f"bar {bar.name}", in_layout=False)

@@ -14,8 +14,7 @@ from .._data.selection import name_order
 from .._stats.distances import MAX_ITEMS
 from .._support.checks import whole_number
 from .._support.log import logger
-from ..tl._dendrogram import Axis, tree_of
-from ..tl._distances import made_from
+from ..tl._dendrogram import Axis, stored_tree, tree_of
 from ._colors import Annotation, annotation, annotations
 from ._style import counted
 
@@ -25,11 +24,8 @@ MAX_CELLS = 5000
 
 def has_tree(adata: AnnData, axis: Axis, columns: np.ndarray) -> bool:
     """Whether the stored tree was made from these cells and variables."""
-    stored = adata.uns.get(slots.DENDROGRAM.format(axis))
-    if stored is None:
-        return False
-    fits = bool(stored.get(slots.MADE_FROM) == made_from(adata, columns))
-    if not fits:
+    fits = stored_tree(adata, axis, columns) is not None
+    if not fits and slots.DENDROGRAM.format(axis) in adata.uns:
         logger.info("The stored dendrogram is of other cells or variables, so the figure computes its own.")
     return fits
 

@@ -18,8 +18,6 @@ from .._data.variables import count_layers_for, replace_variables
 from .._support.checks import check_choice, check_probability, whole_number
 from .._support.log import logger
 
-SCORE = "score"
-
 
 def variable_regions(
     adata: AnnData,
@@ -123,7 +121,7 @@ def variable_regions(
     residuals = region_residuals(calls, found.regions, n_jobs=n_jobs)
     var = found.regions.to_frame(calls.genome)
     var[slots.N_CELLS] = np.bincount(residuals.sizes.indices, minlength=len(var))
-    var[SCORE] = found.scores
+    var[slots.SCORE] = found.scores
     layers = count_layers_for(calls, found.regions, "reads", n_jobs=n_jobs)
 
     result = replace_variables(adata, calls, var, layers, unit="reads", copy=copy)

@@ -10,6 +10,7 @@ from anndata import AnnData
 from .._calls.base import Calls
 from .._calls.group_sums import GroupResiduals, global_levels
 from .._calls.pooling import calls_of
+from .._data import slots
 from .._data.selection import groups_of, name_order
 from .._genome.chromosomes import some_names
 from .._stats.design import FEW_UNITS, Contrast, Design, sample_units, shared_batches, with_relabellings
@@ -18,7 +19,6 @@ from .._support.log import logger, warn
 
 Groups = str | int | Iterable[str | int] | None
 REST = "rest"
-DETAILS = [f"{what}_{side}" for what in ("mean", "n_cells", "n_sites") for side in ("group", "reference")]
 
 _NOTABLE_GAP = 0.05
 
@@ -176,6 +176,6 @@ class _Planner:
 
 def details_frame(details: np.ndarray) -> pd.DataFrame:
     """The difference, then both sides' means, cells and sites, from rows of the last six."""
-    frame = pd.DataFrame(details, columns=DETAILS).astype(dict.fromkeys(DETAILS[2:], np.int64))
+    frame = pd.DataFrame(details, columns=slots.DETAILS).astype(dict.fromkeys(slots.DETAILS[2:], np.int64))
     frame.insert(0, "difference", details[:, 0] - details[:, 1])
     return frame

@@ -117,10 +117,21 @@ def tree_of(adata: AnnData, axis: Axis, columns: np.ndarray, *, groupby: str | N
 
     Its `"linkage"` numbers the leaves as in `"names"`: the cells, `columns`, or the groups. Nothing is written.
     """
-    stored = adata.uns.get(slots.DENDROGRAM.format(groupby or axis), {})
-    if stored.get(slots.MADE_FROM) == _made_from(adata, groupby, columns):
-        return dict(stored)
-    return _new_tree(adata, axis, groupby, columns, stored.get("linkage_method", "complete"), None)
+    stored = stored_tree(adata, axis, columns, groupby=groupby)
+    return stored or _new_tree(adata, axis, groupby, columns, linkage_method(adata, groupby or axis), None)
+
+
+def stored_tree(
+    adata: AnnData, axis: Axis, columns: np.ndarray, *, groupby: str | None = None
+) -> dict[str, Any] | None:
+    """The stored tree, unless there is none or it was made from other cells or variables."""
+    stored = adata.uns.get(slots.DENDROGRAM.format(groupby or axis))
+    return dict(stored) if stored and stored.get(slots.MADE_FROM) == _made_from(adata, groupby, columns) else None
+
+
+def linkage_method(adata: AnnData, leaves: str) -> str:
+    """The linkage that was last chosen for an axis or a column of groups, or else the default."""
+    return adata.uns.get(slots.DENDROGRAM.format(leaves), {}).get(slots.LINKAGE_METHOD, "complete")
 
 
 def _made_from(adata: AnnData, groupby: str | None, columns: np.ndarray) -> str:
@@ -154,7 +165,7 @@ def _new_tree(
     names = names.to_numpy(dtype=object)
     tree = {
         "linkage": linkage_of(matrix, method, name_order(names)),
-        "linkage_method": method,
+        slots.LINKAGE_METHOD: method,
         "names": names,
         slots.MADE_FROM: _made_from(adata, groupby, columns),
     }

@@ -56,7 +56,7 @@ def impute(
         raise ValueError("The cells have no embedding in obsm['X_pca']. Run scm.tl.pca first.")
     scores = np.asarray(adata.obsm[slots.X_PCA], dtype=np.float64)
     if n_comps is None:
-        n_comps = min(adata.uns.get(slots.PCA, {}).get("n_signal", scores.shape[1]), scores.shape[1])
+        n_comps = min(adata.uns.get(slots.PCA, {}).get(slots.N_SIGNAL, scores.shape[1]), scores.shape[1])
     scores = scores[:, : whole_number("n_comps", n_comps, minimum=0, maximum=scores.shape[1])]
     if not np.isfinite(scores).all():
         raise ValueError("obsm['X_pca'] has values that are not finite. Run scm.tl.pca again.")

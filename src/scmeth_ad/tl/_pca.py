@@ -107,7 +107,7 @@ def pca(
         "params": {"zero_center": True, "use_highly_variable": mask_var is None and len(columns) < adata.n_vars},
         "variance": found.variance,
         "variance_ratio": found.variance_ratio,
-        "n_signal": found.n_signal,
+        slots.N_SIGNAL: found.n_signal,
     }
     record_step(result, "pca", n_comps=possible, batch_key=batch_key or None, correlation=correlation)
     return result if copy else None

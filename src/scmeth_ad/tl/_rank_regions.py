@@ -21,11 +21,10 @@ from .._stats.score_null import N_STEPS, histogram, normal_pvalues, relabelled_p
 from .._support.checks import check_choice, whole_number
 from .._support.log import warn
 from .._support.memory import require_memory
-from ._comparison import DETAILS, REST, Comparison, Groups, details_frame, plan_comparisons
+from ._comparison import REST, Comparison, Groups, details_frame, plan_comparisons
 from ._variables import Variables
 
 _NULL_SCORES, _MAX_RELABELLINGS = 200_000, 2000  # few variables need more relabellings for small p-values
-_SCANPY_NAMES = {"score": "scores", "difference": "logfoldchanges", "pvalue": "pvals", "qvalue": "pvals_adj"}
 
 
 def rank_regions_groups(
@@ -157,8 +156,9 @@ def rank_regions_groups(
 
 
 def _as_scanpy(table: pd.DataFrame) -> dict[str, np.ndarray]:
-    narrow = dict.fromkeys(["score", "difference", *DETAILS[:2]], np.float32) | dict.fromkeys(DETAILS[2:4], np.int32)
-    return {_SCANPY_NAMES.get(name, name): values.to_numpy() for name, values in table.astype(narrow).items()}
+    fractional, n_cells = ["score", "difference", *slots.DETAILS[:2]], slots.DETAILS[2:4]
+    narrow = dict.fromkeys(fractional, np.float32) | dict.fromkeys(n_cells, np.int32)
+    return {slots.RANKING_FIELDS.get(name, name): values.to_numpy() for name, values in table.astype(narrow).items()}
 
 
 def _tables(
@@ -172,7 +172,7 @@ def _tables(
         calls = comparison.calls(variables.calls)
         residuals = comparison.residuals(calls, adjust_global=adjust_global, n_jobs=n_jobs)
         blocks = variables.call_blocks(calls, partial(_test_calls, residuals), n_jobs)
-    results = np.empty((len(design.contrasts), len(variables.columns), 1 + len(DETAILS)))
+    results = np.empty((len(design.contrasts), len(variables.columns), 1 + len(slots.DETAILS)))
     nulls = np.zeros((len(design.contrasts), N_STEPS))
     for columns, (block, null) in blocks:
         results[:, columns] = block

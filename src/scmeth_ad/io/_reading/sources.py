@@ -11,6 +11,7 @@ import pandas as pd
 
 from ..._calls.cell import CellSource
 from ..._genome.chromosomes import some_names
+from ..._support.files import FilePath
 from .containers import amethyst_cells, is_hdf5, is_methscan, methscan_cells
 from .folders import context_of, of_wanted_context, pick_calls
 from .formats import CONTAINERS
@@ -19,8 +20,7 @@ from .options import Options
 from .tables import load_tables
 from .text import stamp
 
-PathLike = str | os.PathLike[str]
-Paths = PathLike | Iterable[PathLike] | Mapping[str, PathLike] | Mapping[str, Sequence[PathLike]]
+Paths = FilePath | Iterable[FilePath] | Mapping[str, FilePath] | Mapping[str, Sequence[FilePath]]
 
 
 def cell_sources(paths: Paths, options: Options) -> list[CellSource]:
