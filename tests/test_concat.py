@@ -53,6 +53,9 @@ def test_concat_refuses_what_does_not_belong_together(tmp_path):
         scm.concat([first, first])
     with pytest.raises(ValueError, match="store="):
         scm.concat([first, scm.io.read(tmp_path / "second", store=tmp_path / "store")])
+    second.uns["scmeth"]["steps"]["read"]["merge_strands"] = True
+    with pytest.raises(ValueError, match="merge_strands"):
+        scm.concat([first, second])
     second.uns["scmeth"]["context"] = "CH"
     with pytest.raises(ValueError, match="contexts"):
         scm.concat([first, second])

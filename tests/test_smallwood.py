@@ -142,6 +142,12 @@ def test_scanpy_draws_the_dendrogram_of_groups(windows, tmp_path):
     assert [label.get_text() for label in axes["groupby_ax"].get_yticklabels()] == order
 
 
+def test_grouping_leaves_the_labels_alone(windows):
+    windows.obs["k"] = labels = np.arange(30) % 3
+    scm.tl.dendrogram(windows, groupby="k")
+    assert list(windows.obs["k"]) == list(labels)
+
+
 def test_stored_results_are_not_used_for_other_cells_or_variables(windows):
     scm.tl.distances(windows)
     scm.tl.dendrogram(windows, linkage="average")
@@ -170,7 +176,7 @@ def test_a_missing_step_is_named(step):
 
 def test_filter_regions(windows):
     n_cells = (sum(plain.counts(windows)) > 0).sum(axis=0)
-    kept = scm.pp.filter_regions(windows, min_cells=20, max_cells=28, exclude_chroms="2", copy=True)
+    kept = scm.pp.filter_regions(windows, min_cells=20, max_cells=28, exclude_chroms="X, 2", copy=True)
     expected = (n_cells >= 20) & (n_cells <= 28) & (windows.var["chrom"] == "chr1")
     assert list(kept.var_names) == list(windows.var_names[expected])
     with pytest.raises(ValueError, match="remove all"):

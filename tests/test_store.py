@@ -85,6 +85,18 @@ def test_other_options_are_refused(cells, store):
         scm.io.read(cells, store=store, merge_strands=True)
 
 
+def test_a_wrong_option_does_not_block_the_right_one(cells, store):
+    with pytest.raises(ValueError, match="chr77"), pytest.warns(UserWarning, match="No CG calls"):
+        scm.io.read(cells, store=store, chroms="chr77")
+    assert_same_calls(scm.io.read(cells, store=store), scm.io.read(cells))
+
+
+def test_a_finished_store_is_read_again_without_writing(cells, store):
+    expected = scm.io.read(cells, store=store)
+    with FileLock(store / importing._LOCK):
+        assert_same_calls(scm.io.read(cells, store=store), expected)
+
+
 def test_what_is_not_our_store_is_left_alone(cells, tmp_path):
     zarr.create_group(tmp_path / "other.zarr")
     before = snapshot(tmp_path)
@@ -225,6 +237,16 @@ def test_a_lazy_layer_that_the_user_changed_is_saved(saved):
     adata.X = 1 - adata.X
     scm.io.write(adata, file)
     np.testing.assert_array_equal(scm.io.read_h5ad(file).X, 1 - expected.X)
+
+
+@pytest.mark.parametrize("edit", [{"chrom": "NC_000067.6"}, {"start": lambda var: var["start"] + 1}])
+def test_editing_coordinates_does_not_change_the_counts(saved, edit):
+    file, expected = saved
+    adata = scm.io.read_h5ad(file)
+    adata.var = adata.var.assign(**edit)
+    np.testing.assert_array_equal(plain.counts(scm.get.pseudobulk(adata)), plain.counts(scm.get.pseudobulk(expected)))
+    scm.io.write(adata, file)
+    np.testing.assert_array_equal(plain.counts(scm.io.read_h5ad(file)), plain.counts(expected))
 
 
 def test_plain_write_h5ad_gives_a_whole_file(saved):

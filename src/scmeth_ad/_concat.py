@@ -17,7 +17,7 @@ from ._data import slots
 from ._data.calls import carries_calls, get_calls, set_calls
 from ._data.counts import count_unit, get_counts
 from ._data.dense import rate_layers
-from ._data.record import settings, update_settings
+from ._data.record import record_step, settings, step_parameters, update_settings
 from ._data.selection import has_coordinates
 from ._data.variables import count_layers_for
 from ._genome.chromosomes import Genome, some_names
@@ -68,6 +68,8 @@ def concat(
     if not parts:
         raise ValueError("scm.concat takes a list of AnnData, or a mapping to them, with at least one.")
     context = _shared("contexts", {settings(part).get(slots.CONTEXT) for part in parts} - {None})
+    merged = {step_parameters(part, "read").get("merge_strands") for part in parts} - {None}
+    merge_strands = _shared("values of merge_strands", set(map(bool, merged)))
     counted = [part for part in parts if part.n_vars]
     unit = _shared("count units", {count_unit(part) for part in counted})
     obs = _joined_obs(parts, label, keys, index_unique)
@@ -85,6 +87,7 @@ def concat(
         layers |= rate_layers(layers[slots.METHYLATED], layers[slots.UNMETHYLATED], n_jobs=n_jobs)
     result = AnnData(layers[slots.RATE].copy() if slots.RATE in layers else None, obs=obs, var=var, layers=layers)
     update_settings(result, {slots.CONTEXT: context, slots.UNIT: unit})
+    record_step(result, "read", merge_strands=merge_strands)
     if calls is not None:
         set_calls(result, calls)
     return result

@@ -17,7 +17,7 @@ from .._support.log import logger
 from .._support.parallel import map_ordered, n_workers
 from .batch import cell_id, open_batch, write_batch
 from .cell import CellCalls, CellSource
-from .store import BATCHES, INCOMING, Manifest, describe_cells, list_batches, metrics_of, store_path
+from .store import BATCHES, INCOMING, Manifest, describe_cells, is_store, list_batches, metrics_of, store_path
 from .stored import StoredCalls
 
 BATCH_CALLS = 50_000_000
@@ -37,8 +37,30 @@ def import_cells(
 ) -> tuple[StoredCalls, list[dict[str, float]]]:
     """Read the cells that the store lacks. Returns the calls and metrics of `sources`, in their order."""
     store = store_path(path)
+    ids = _finished_cells(store, dict(options), sources) or _import(store, dict(options), sources, n_jobs, progress)
+    cells = describe_cells(store)
+    return StoredCalls.find([str(store)], np.array(ids, dtype=np.int64)), [metrics_of(cells[i]) for i in ids]
+
+
+def _finished_cells(store: Path, options: dict[str, str], sources: Sequence[CellSource]) -> list[int]:
+    """The sources' ids if the store has them all, so that a script runs again on a read-only store."""
+    if not is_store(store) or (manifest := Manifest.read(store)).importing or manifest.options != options:
+        return []
+    stamped_ids = _stamped_ids(store)
+    ids = [stamped_ids.get((source.name, source.stamp), -1) for source in sources]
+    return ids if set(ids) <= set(manifest.cells) else []
+
+
+def _stamped_ids(store: Path) -> dict[tuple[str, str], int]:
+    cells = (cell for batch in list_batches(store) for cell in batch.cells)
+    return {(cell["name"], cell["stamp"]): cell["id"] for cell in cells if cell["stamp"]}
+
+
+def _import(
+    store: Path, options: dict[str, str], sources: Sequence[CellSource], n_jobs: int | None, progress: bool
+) -> list[int]:
     with _sole_writer(store):
-        manifest = _manifest_for(store, dict(options))
+        manifest = _manifest_for(store, options)
         ids = _cells_already_read(store, manifest, sources, n_jobs)
         if new := [source for source in sources if source.name not in ids]:
             logger.info("Reading %d cells into %s, which already has %d of them.", len(new), store, len(ids))
@@ -49,8 +71,7 @@ def import_cells(
         finished = Manifest(manifest.options, list(dict.fromkeys([*manifest.cells, *wanted])), importing=False)
         if finished != manifest:
             finished.write(store)
-    cells = describe_cells(store)
-    return StoredCalls.find([str(store)], np.array(wanted, dtype=np.int64)), [metrics_of(cells[i]) for i in wanted]
+    return wanted
 
 
 @contextmanager
@@ -76,7 +97,8 @@ def _manifest_for(store: Path, options: dict[str, str]) -> Manifest:
     manifest = Manifest.read(store)
     if manifest.options == options:
         return manifest
-    if not manifest.cells:  # nothing was ever finished, as after a first try with a wrong option
+    # Nothing is lost after a first try with a wrong option, which did not finish or found no call.
+    if not manifest.cells or not any(batch.calls_per_cell.any() for batch in list_batches(store)):
         shutil.rmtree(store / BATCHES, ignore_errors=True)
         return Manifest(options)
     name = min(name for name in {*options, *manifest.options} if options.get(name) != manifest.options.get(name))
@@ -90,10 +112,8 @@ def _cells_already_read(
     store: Path, manifest: Manifest, sources: Sequence[CellSource], n_jobs: int | None
 ) -> dict[str, int]:
     """The ids, by name, of the sources that need no reading."""
-    described = [cell for batch in list_batches(store) for cell in batch.cells]
-    members = set(manifest.cells)
-    member_ids = {cell["name"]: cell["id"] for cell in described if cell["id"] in members}
-    stamped_ids = {(cell["name"], cell["stamp"]): cell["id"] for cell in described if cell["stamp"]}
+    members, stamped_ids = set(manifest.cells), _stamped_ids(store)
+    member_ids = {cell["name"]: known for known, cell in describe_cells(store).items() if known in members}
     ids = {s.name: stamped_ids[s.name, s.stamp] for s in sources if (s.name, s.stamp) in stamped_ids}
     # A copied or touched file has a new stamp and the same calls.
     touched = [s for s in sources if s.name in member_ids and ids.get(s.name) != member_ids[s.name]]

@@ -15,6 +15,7 @@ from scipy.sparse import csr_matrix
 from .._calls.base import Calls
 from .._calls.counting import Unit, count_regions, count_tiles
 from .._calls.stripes import Stripe, map_regions
+from .._genome.chromosomes import some_names
 from .._genome.intervals import Intervals
 from .._genome.tile import Tile
 from .._support.parallel import map_ordered, n_threads
@@ -44,14 +45,19 @@ def variable_intervals(adata: AnnData, calls: Calls, columns: np.ndarray | None 
             "anndata.concat drops them; scm.concat keeps them."
         )
     regions = Intervals.from_frame(adata.var, calls.genome)
+    if calls.genome.names and not regions.ends.any():
+        raise ValueError(
+            f"The variables lie on {some_names(adata.var['chrom'].unique())}, and the calls on "
+            f"{some_names(calls.genome.names)}. This step counts the calls, so .var must use their names."
+        )
     return regions if columns is None else regions[columns]
 
 
 def counted_from_store(adata: AnnData) -> bool:
     """Whether the count layers are lazy ones over a store."""
     require_counts(adata)
-    untouched = all(lazy_recipe(adata.layers[name]) == name for name in (slots.METHYLATED, slots.UNMETHYLATED))
-    return untouched and is_store_backed(adata)
+    names = slots.METHYLATED, slots.UNMETHYLATED
+    return is_store_backed(adata) and all(lazy_recipe(adata.layers[name], adata.var) == name for name in names)
 
 
 def get_counts(

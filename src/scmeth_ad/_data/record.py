@@ -48,6 +48,8 @@ def record_step(adata: AnnData, step: str, /, **parameters: Any) -> None:
 
 def become(adata: AnnData, other: AnnData) -> None:
     """Give `adata` the contents of `other`, whatever its shape. anndata has no public call for this."""
+    if not adata.is_view:
+        adata.X = None  # newer anndata would keep the old X beside new layers
     adata._init_as_actual(other)
 
 

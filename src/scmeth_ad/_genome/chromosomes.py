@@ -8,11 +8,14 @@ from one into the next. Kernels therefore need no case for chromosomes, and thou
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+
+Names = str | int | Iterable[str | int]
 
 POSITION_BITS = 34
 POSITION_MASK = (1 << POSITION_BITS) - 1
@@ -24,6 +27,19 @@ def canonical(name: str) -> str:
     """The spelling under which names match: `chr1` is `1`, and `chrM` is `MT`, in any letter case."""
     bare = name.strip().lower().removeprefix("chr") or name
     return "mt" if bare == "m" else bare
+
+
+def listed_names(names: Names) -> tuple[str, ...]:
+    """Names or patterns as users give them: one, a list, or text with commas or spaces."""
+    if isinstance(names, str):
+        names = names.replace(",", " ").split()
+    return tuple(map(str, names)) if isinstance(names, Iterable) else (str(names),)
+
+
+@lru_cache(maxsize=2**17)
+def matches(chrom: str, patterns: tuple[str, ...]) -> bool:
+    """Whether one of the names or shell patterns, such as `*_random`, means this chromosome."""
+    return any(fnmatchcase(canonical(chrom), canonical(pattern)) for pattern in patterns)
 
 
 @lru_cache(maxsize=2**16)

@@ -122,7 +122,7 @@ def _cluster(regions: AnnData, settings: Settings) -> None:
     say("Clustering, and laying the cells out with UMAP")
     import scanpy as sc
 
-    n_signal = int(regions.uns[slots.PCA]["n_signal"])
+    n_signal = int(regions.uns[slots.PCA][slots.N_SIGNAL])
     # In very few dimensions, Leiden cuts each cloud of cells into pieces.
     n_pcs = min(max(n_signal, 10), regions.obsm[slots.X_PCA].shape[1])
     sc.pp.neighbors(regions, use_rep=slots.X_PCA, n_pcs=n_pcs)

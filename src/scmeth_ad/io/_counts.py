@@ -14,6 +14,7 @@ from .._data.record import update_settings
 from .._genome.chromosomes import some_names
 from .._genome.intervals import interval_names
 from .._support.checks import check_choice
+from ._reading.contexts import normal_context
 
 
 def from_counts(
@@ -76,7 +77,7 @@ def from_counts(
     metrics = {slots.N_METHYLATED: n_methylated, slots.N_UNMETHYLATED: n_unmethylated, slots.MEAN_METHYLATION: level}
     obs = obs.assign(**{name: values for name, values in metrics.items() if name not in obs})
     adata = AnnData(obs=obs, var=var, layers={slots.METHYLATED: layers[0], slots.UNMETHYLATED: layers[1]})
-    update_settings(adata, {slots.CONTEXT: context, slots.UNIT: unit})
+    update_settings(adata, {slots.CONTEXT: normal_context(context), slots.UNIT: unit})
     return adata
 
 

@@ -37,7 +37,8 @@ def write(adata: AnnData, path: str | os.PathLike[str], *, compression: str | No
         if is_store_backed(saved):
             relative = [os.path.relpath(store, temporary.parent) for store in settings(saved)[slots.STORES]]
             update_settings(saved, {slots.RELATIVE_STORES: relative})
-        saved.write_h5ad(temporary, compression=compression)
+        with anndata.settings.override(allow_write_nullable_strings=True):  # as in a file saved under pandas 3
+            saved.write_h5ad(temporary, compression=compression)
 
 
 def read_h5ad(path: str | os.PathLike[str]) -> AnnData:

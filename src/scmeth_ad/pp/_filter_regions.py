@@ -9,7 +9,7 @@ from .._data.counts import cells_per_variable
 from .._data.layers import require_counts
 from .._data.record import become, record_step
 from .._data.selection import require_columns
-from .._genome.chromosomes import Genome
+from .._genome.chromosomes import listed_names, matches
 from .._support.checks import whole_number
 from .._support.log import logger
 
@@ -37,7 +37,7 @@ def filter_regions(
     min_fraction
         The smallest share of the cells that must cover it, from 0 to 1.
     exclude_chroms
-        Drop the variables on these chromosomes. `chrX` and `X` match.
+        Drop the variables on these chromosomes. `chrX` and `X` match, and so do patterns like `*_random`.
     n_jobs
         Threads; by default all usable cores.
     copy
@@ -58,8 +58,9 @@ def filter_regions(
     keep = (n_cells >= fewest) & (n_cells <= most) & (n_cells / max(adata.n_obs, 1) >= (min_fraction or 0))
     if exclude_chroms is not None:
         require_columns(adata.var, ["chrom"], "scm.pp.window_counts or scm.pp.region_counts")
-        exclude_chroms = [exclude_chroms] if isinstance(exclude_chroms, str) else list(map(str, exclude_chroms))
-        keep &= Genome.of(exclude_chroms).index(adata.var["chrom"]) < 0
+        exclude_chroms = list(patterns := listed_names(exclude_chroms))
+        chroms = adata.var["chrom"]
+        keep &= ~chroms.isin([name for name in chroms.unique() if matches(str(name), patterns)]).to_numpy()
     if not keep.any():
         raise ValueError(
             f"These limits would remove all {adata.n_vars:,} variables, which {n_cells.min():,} to "

@@ -15,6 +15,7 @@ from .._data.calls import get_calls
 from .._data.record import record_step
 from .._data.residuals import batch_numbers, store_residuals
 from .._data.variables import count_layers_for, replace_variables
+from .._genome.chromosomes import listed_names, matches
 from .._support.checks import check_choice, check_probability, whole_number
 from .._support.log import logger
 
@@ -71,7 +72,7 @@ def variable_regions(
     max_regions
         Keep no more than this many of the best regions.
     exclude_chroms
-        Chromosomes to leave out, with or without `chr`. By default the cells' sex does not decide.
+        Chromosomes to leave out, by name or as in `*_random`. By default the cells' sex does not decide.
     batch_key
         A column of `.obs`. Only differences within its batches count, here and in :func:`~scmeth_ad.tl.pca`.
     rng
@@ -102,9 +103,8 @@ def variable_regions(
     calls = get_calls(adata)
     if adata.n_obs < 2:
         raise ValueError(f"Variable regions need at least 2 cells, and the AnnData has {adata.n_obs}.")
-    names = [exclude_chroms] if isinstance(exclude_chroms, str) else exclude_chroms
-    excluded = [] if names is None else [str(name) for name in names]
-    scanned = ~np.isin(np.arange(len(calls.genome.names)), calls.genome.index(excluded))
+    excluded = () if exclude_chroms is None else listed_names(exclude_chroms)
+    scanned = np.array([not matches(name, excluded) for name in calls.genome.names], dtype=bool)
     fewest = max(2, min(min_cells, adata.n_obs))
     with threadpool_limits(1):
         found = discover(
@@ -135,7 +135,7 @@ def variable_regions(
         min_cells=min_cells,
         fdr=fdr,
         max_regions=max_regions,
-        exclude_chroms=excluded or None,
+        exclude_chroms=list(excluded) or None,
         batch_key=batch_key,
         structure_found=found.structure_found,
         replication=found.replication,

@@ -101,8 +101,8 @@ def dendrogram(
     if groupby is None:
         places = np.argsort(hierarchy.leaves_list(tree["linkage"]))
         frame[slots.DENDROGRAM_ORDER] = places if axis == "obs" else np.append(places, np.nan)[leaf_of]
-    else:
-        frame[groupby] = groups_of(adata, groupby)  # scanpy finds the groups by their place among the categories
+    elif frame[groupby].dtype == object or isinstance(frame[groupby].dtype, pd.StringDtype):
+        frame[groupby] = frame[groupby].astype("category")  # scanpy finds the groups by their place among these
     if n_clusters is not None:
         clusters = np.append(cut_tree(tree["linkage"], n_clusters), -1)[leaf_of]
         frame[slots.DENDROGRAM_CLUSTER] = pd.Categorical.from_codes(clusters, [str(n) for n in range(n_clusters)])
