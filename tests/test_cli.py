@@ -54,6 +54,8 @@ def test_demo_finds_the_types_and_diff_compares_them(tmp_path):
 def test_identical_cells_are_one_cluster(tmp_path):
     scm.datasets.simulate(60, n_types=1, drift=0, chrom_sizes=(600_000,) * 2, path=tmp_path / "cells")
     assert "one cluster" in scmeth("run", tmp_path / "cells", "--out", tmp_path / "out")
+    assert "no structure" in (tmp_path / "out" / "report.html").read_text()
+    assert anndata.read_h5ad(tmp_path / "out" / "regions.h5ad").obsm["X_umap"].shape == (60, 2)
     assert (tmp_path / "out" / "subset_specific_regions.bed").read_text() == ""
     assert not (tmp_path / "out" / "markers.tsv").exists()
 

@@ -419,3 +419,11 @@ def test_five_real_cells_against_five(real_data):
     adata = adata[adata.obs["label"] != "unlabelled"].copy()
     adata.obs["shuffled"] = np.random.default_rng(0).permutation(adata.obs["label"].to_numpy())
     assert called(adata, "shuffled", "neuroblast").empty
+
+
+def test_non_cpg_methylation_is_scanned_in_wide_windows():
+    adata = scm.datasets.simulate(20, n_types=2, type_proportions=[1, 1], n_regions=100)
+    wide = scm.tl.find_dmrs(adata, "cell_type", group="type_0", size=[50_000, 100_000])
+    adata.uns["scmeth"]["context"] = "CH"
+    pd.testing.assert_frame_equal(scm.tl.find_dmrs(adata, "cell_type", group="type_0"), wide)
+    assert len(wide)

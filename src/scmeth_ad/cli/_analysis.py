@@ -14,6 +14,7 @@ from .._data import slots
 from .._data.calls import is_store_backed
 from .._data.record import is_non_cpg, step_parameters
 from .._data.selection import column
+from .._genome.chromosomes import some_names
 from ..report import Results
 from ._console import note, say
 
@@ -32,6 +33,7 @@ class Settings:
     step: int | None = None
     n_top: int = 1000
     resolution: float = 0.5
+    umap: bool = True
     batch_key: str | None = None
     color: tuple[str, ...] = ()
     genes: Path | None = None
@@ -42,14 +44,15 @@ def analyse(adata: AnnData, settings: Settings) -> Results:
     """Run every step that the data allow. `adata` becomes the cells x windows result."""
     for key in filter(None, [*settings.color, settings.batch_key]):
         column(adata, "obs", key)
+    if not adata.obs[slots.N_SITES].any():
+        raise ValueError("No cell has any calls. Check the files, --context and --exclude-chrom.")
     every_cell = AnnData(obs=adata.obs.copy())
     pp.filter_cells(adata, min_sites=settings.min_sites)
     if adata.n_obs < 2:
         raise ValueError("Only one cell has enough calls, and comparing cells takes two. Give one file for each cell.")
     if adata.n_obs < every_cell.n_obs:
-        note(
-            f"{every_cell.n_obs - adata.n_obs:,} cells cover fewer than {settings.min_sites:,} sites and are left out."
-        )
+        dropped = every_cell.obs_names.difference(adata.obs_names)
+        note(f"Left out, for covering fewer sites than --min-sites {settings.min_sites}: {some_names(dropped)}.")
     _rank_windows(adata, settings)
     with _optional("The beta mixture"):
         _fit_mixture(adata, settings)
@@ -86,6 +89,10 @@ def _rank_windows(adata: AnnData, settings: Settings) -> None:
     say(f"Ranking {adata.n_vars:,} windows by variance")
     min_cells = int(np.clip(adata.n_obs // 2, 2, 5))
     pp.highly_variable_sites(adata, n_top=settings.n_top, min_cells=min_cells, n_jobs=settings.n_jobs)
+    if adata.var[slots.HIGHLY_VARIABLE].mean() > 0.5:
+        note(
+            f"There are only {adata.n_vars:,} windows, so most count as highly variable. Lower --n-top to be choosier."
+        )
     if adata.n_obs <= MAX_CELLS_FOR_TREE:
         tl.distances(adata, n_jobs=settings.n_jobs)
         tl.dendrogram(adata, n_clusters=2, n_jobs=settings.n_jobs)
@@ -119,14 +126,19 @@ def _embed(windows: AnnData, settings: Settings) -> AnnData:
 
 
 def _cluster(regions: AnnData, settings: Settings) -> None:
-    say("Clustering, and laying the cells out with UMAP")
+    say(
+        "Clustering, and laying the cells out with UMAP (which compiles on first use)"
+        if settings.umap
+        else "Clustering"
+    )
     import scanpy as sc
 
     n_signal = int(regions.uns[slots.PCA][slots.N_SIGNAL])
     # In very few dimensions, Leiden cuts each cloud of cells into pieces.
     n_pcs = min(max(n_signal, 10), regions.obsm[slots.X_PCA].shape[1])
-    sc.pp.neighbors(regions, use_rep=slots.X_PCA, n_pcs=n_pcs)
-    sc.tl.umap(regions)
+    sc.pp.neighbors(regions, use_rep=slots.X_PCA, n_pcs=n_pcs, method="umap" if settings.umap else "gauss")
+    if settings.umap:
+        sc.tl.umap(regions)
     # The search for regions leaves the global level aside, and groups that differ only in that show in the mixture.
     split = slots.SUBPOPULATION in regions.obs and regions.obs[slots.SUBPOPULATION].nunique() > 1
     if split or step_parameters(regions, "variable_regions").get("structure_found", n_signal > 0):

@@ -29,6 +29,7 @@ _reading = _options(
     click.option("--format", default="auto", help="The files' format, where it cannot be told from them."),
     click.option("--context", default="CG", help="The cytosines to read: CG, CH, CHG, CHH, or GC for accessibility."),
     click.option("--merge-strands", is_flag=True, help="Add the two strands of each CpG."),
+    click.option("--reference", type=_FILE, help="The genome's FASTA file, to merge strands that the files omit."),
     click.option("--exclude-chrom", "exclude_chroms", multiple=True, help="Leave a chromosome out. May be repeated."),
     click.option("--blacklist", type=_FILE, help="A BED file of regions to leave out."),
 )
@@ -59,6 +60,7 @@ def main() -> None:
 @click.option("--step", type=_COUNT, help="Bases between windows.  [default: size / 5; outside CpG and GpC, size]")
 @click.option("--n-top", type=_COUNT, default=1000, help="How many windows count as highly variable.")
 @click.option("--resolution", type=click.FloatRange(min=0, min_open=True), default=0.5, help="Higher: more clusters.")
+@click.option("--umap/--no-umap", default=True, help="Lay the cells out with UMAP, which is slow on its first use.")
 @click.option("--store", type=_FOLDER, help="Keep the calls on disk here.  [default: OUT/calls.zarr for large input]")
 @_jobs
 @_overwrite
@@ -106,13 +108,21 @@ def import_(**options: Any) -> None:
 
 @main.command()
 @click.argument("h5ad", type=_FILE)
-@click.option("--groupby", required=True, help="The column of the cells' table, or of the sample sheet, with groups.")
+@click.option(
+    "--groupby",
+    required=True,
+    help="The column with groups: of the sample sheet, or leiden (from 50 cells up), subpopulation or "
+    "dendrogram_cluster.",
+)
 @click.option("--group", help="The group to test.  [default: each group]")
 @click.option("--reference", default="rest", help="The group to compare with.")
 @click.option("--out", "-o", required=True, type=_FOLDER, help="The folder for dmrs.tsv, dmrs.bed and volcano.png.")
 @_sample_sheet
 @click.option("--sample-key", help="A column of donors or replicates, which then are the units of the test.")
 @click.option("--batch-key", help="A column of batches, within which groups are compared.")
+@click.option(
+    "--size", type=_COUNT, help="The windows' width.  [default: 1200 and 2400; outside CpG, 50000 and 100000]"
+)
 @click.option("--max-qvalue", type=click.FloatRange(0, 1, min_open=True), default=0.05, help="The limit for dmrs.bed.")
 @_genes
 @_jobs

@@ -1,5 +1,6 @@
 """What the commands say: progress, warnings and errors, a line each."""
 
+import logging
 import re
 import warnings
 from collections.abc import Callable
@@ -7,6 +8,8 @@ from functools import wraps
 from typing import Any
 
 import click
+
+from .._support.log import logger
 
 _NOTES = "scmeth_ad.notes"
 
@@ -38,6 +41,10 @@ def plain_messages(command: Callable[..., None]) -> Callable[..., None]:
             with context.scope(cleanup=False):  # the warning may come from another thread
                 note(in_command_words(str(message)))
 
+        handler = logging.Handler(logging.WARNING)
+        handler.emit = lambda record: show(record.getMessage())  # type: ignore[method-assign]
+        logger.addHandler(handler)
+        context.call_on_close(lambda: logger.removeHandler(handler))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # other libraries' deprecations are nothing that users can act on
             warnings.filterwarnings("always", category=UserWarning, module="scmeth_ad|click")
@@ -59,4 +66,6 @@ def in_command_words(message: str) -> str:
         flag = f"--{match[1].replace('_', '-')}"
         return f"{flag} {match[2]}".rstrip() if flag in flags else match[0]
 
+    if message.startswith("adata.obs has no column"):
+        message = f"{message.replace('adata.obs', 'The table of cells', 1)} Add your own with --sample-sheet."
     return re.sub(r"(?<![\w/])(\w+)=('[^']*'|\w*)", spell, " ".join(message.split()))

@@ -1,5 +1,6 @@
 """A folder of results, whose files appear together or not at all."""
 
+import os
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -44,6 +45,9 @@ def result_folder(folder: Path, names: Collection[str], *, overwrite: bool) -> I
         raise FileExistsError(
             f"{folder} already holds results ({some_names(taken, 3)}). Choose another --out, or pass --overwrite."
         )
+    existing = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
+    if not (existing.is_dir() and os.access(existing, os.W_OK)):
+        raise OSError(f"Cannot write to {folder}: {existing} is not a writable folder. Choose another --out.")
     with ExitStack() as stack:
         results = ResultFolder(folder, stack)
         yield results

@@ -34,9 +34,9 @@ def run_files(*, out: Path, overwrite: bool, **options: Any) -> None:
 
 def run_demo(*, out: Path, overwrite: bool, n_jobs: int | None) -> None:
     """`scmeth demo`."""
-    settings = Settings(color=("cell_type",), n_top=300, n_jobs=n_jobs)
+    settings = Settings(color=("cell_type",), n_top=300, umap=False, n_jobs=n_jobs)
     with result_folder(out, report.OUTPUTS, overwrite=overwrite) as folder, tempfile.TemporaryDirectory() as cells:
-        say("Simulating 120 cells of three types")
+        say("Simulating 120 cells of three types. The first run after installing also compiles, and takes longer.")
         truth = datasets.simulate(120, chrom_sizes=(4_000_000, 3_000_000), n_regions=90, path=cells, n_jobs=n_jobs)
         adata = io.read(cells, n_jobs=n_jobs)
         adata.obs["cell_type"] = truth.obs["cell_type"]

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from .. import pl
 from .._data import slots
-from ..pl._colors import annotation
+from ..pl._colors import annotation, category_colors
 from ..pl._style import PAGE_WIDTH, colorbar, label, legend, new_figure, point_style, tidy
 from ._results import Results
 
@@ -21,25 +21,36 @@ def draw_figures(results: Results) -> Iterator[tuple[str, Any]]:
     windows, regions = results.windows, results.regions
     groups = [key for key in (slots.LEIDEN, slots.DENDROGRAM_CLUSTER) if key in windows.obs][:1]
     color = list(dict.fromkeys([*results.color, *groups]))
+    _fix_colors(results, [*color, slots.SUBPOPULATION])
     yield "qc.png", pl.qc(results.every_cell, color=next(iter(results.color), None), show=False)
     yield "highly_variable_sites.png", pl.highly_variable_sites(windows, show=False)
     yield "dendrogram.png", pl.dendrogram(windows, color=color, show=False)
     yield "distances.png", pl.distances(windows, color=color, show=False)
-    clustered = regions is not None and results.markers is not None and len(results.markers) > 0
-    best = regions if regions is not None and clustered else windows
+    best = regions if regions is not None and results.regions_hold else windows
     yield "variable_regions.png", pl.variable_regions(best, color=color, show=False)
     if regions is not None:
         yield "embedding.png", _embedding(regions, color)
-    if regions is not None and results.markers is not None and clustered:
+    if regions is not None and results.markers is not None and len(results.markers):
         yield "markers.png", pl.markers(regions, show=False)
-        locus = results.markers["name"].iloc[results.markers["pvalue"].argmin()]
-    else:
-        locus = windows.var[slots.HIGHLY_VARIABLE_RANK].idxmin()
-    yield "locus.png", pl.locus(best, locus, flank=8000, groupby=next(iter(groups), None), show=False)
+    locus = best.var[slots.SCORE].idxmax() if best is regions else best.var[slots.HIGHLY_VARIABLE_RANK].idxmin()
+    groupby = next((key for key in color if best.obs[key].dtype == "category"), None)
+    yield "locus.png", pl.locus(best, locus, flank=8000, groupby=groupby, show=False)
     if slots.SUBSET_SPECIFIC in windows.var and windows.var[slots.SUBSET_SPECIFIC].any():
         yield "memberships.png", pl.memberships(windows, color=color, show=False)
         split = windows.var.loc[windows.var[slots.SUBSET_SPECIFIC], slots.MIXTURE_LRT].idxmax()
         yield "beta_mixture.png", pl.beta_mixture(windows, split, show=False)
+
+
+def _fix_colors(results: Results, keys: Sequence[str]) -> None:
+    """Give each group one colour for all figures, and for scanpy's plots of the saved files."""
+    windows, n_used = results.windows, 0
+    for key in keys:
+        if key in windows.obs and windows.obs[key].dtype == "category":
+            colors = list(category_colors(windows, key, skip=n_used).values())
+            n_used += len(colors)
+            for adata in (results.every_cell, windows, results.regions):
+                if adata is not None:
+                    adata.uns[f"{key}_colors"] = colors
 
 
 def as_png(drawn: Any) -> bytes:
@@ -67,5 +78,5 @@ def _embedding(regions: AnnData, color: Sequence[str]) -> Figure:
         if colors.scale is not None:
             colorbar(colors.scale, "", ax=ax)
         else:
-            legend(ax, colors.categories or {})
+            legend(ax, colors.categories or {}, marker="s")
     return figure

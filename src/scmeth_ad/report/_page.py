@@ -7,11 +7,15 @@ from importlib.metadata import version
 from typing import Any
 
 import jinja2
+import numpy as np
 import pandas as pd
+from anndata import AnnData
 
 from .._data import slots
+from .._data.mixture import variable_places
 from .._data.record import settings
 from .._genome.chromosomes import some_names
+from .._stats.components import best_apart
 from ._results import OUTPUTS, Results
 
 _LIBRARIES = ("scmeth_ad", "anndata", "scanpy", "numpy", "scipy", "pandas", "numba", "polars", "zarr")
@@ -40,11 +44,16 @@ def render(
         pictures={name: b64encode(picture).decode() for name, picture in pictures.items()},
         cells=windows.obs.rename_axis("cell").head(_MAX_CELL_ROWS).reset_index(),
         n_cells=windows.n_obs,
-        splits=_best_splits(windows.var),
+        regions_hold=results.regions_hold,
+        splits=_best_splits(windows),
         markers=_best_markers(results.markers),
         files={name: text for name, text in OUTPUTS.items() if name in files},
         options=options,
-        steps={name: {k: v for k, v in step.items() if k != slots.MADE_FROM} for name, step in steps.items() if step},
+        steps={
+            name: {k: v for k, v in step.items() if k not in (slots.MADE_FROM, "agreement")}
+            for name, step in steps.items()
+            if step
+        },
         versions={"Python": platform.python_version(), **{name: version(name) for name in _LIBRARIES}},
     )
 
@@ -54,11 +63,11 @@ def _summary(results: Results) -> dict[str, Any]:
     context = settings(results.windows)[slots.CONTEXT]
     summary = {
         "cells": len(obs),
-        "sites per cell (median)": int(obs[slots.N_SITES].median()),
+        "sites per cell (median)": round(obs[slots.N_SITES].median()),
         f"{context} methylation (median)": f"{obs[slots.MEAN_METHYLATION].median():.1%}",
     }
     if results.regions is not None:
-        summary["variable regions"] = results.regions.n_vars
+        summary["variable regions" if results.regions_hold else "regions in the embedding"] = results.regions.n_vars
     if slots.SUBSET_SPECIFIC in var:
         summary["subset-specific windows"] = int(var[slots.SUBSET_SPECIFIC].sum())
     if slots.LEIDEN in obs:
@@ -66,10 +75,13 @@ def _summary(results: Results) -> dict[str, Any]:
     return summary
 
 
-def _best_splits(var: pd.DataFrame) -> pd.DataFrame | None:
+def _best_splits(windows: AnnData) -> pd.DataFrame | None:
+    var = windows.var
     if slots.SUBSET_SPECIFIC not in var:
         return None
-    best = var[var[slots.SUBSET_SPECIFIC]].nlargest(_TABLE_ROWS, slots.MIXTURE_LRT)
+    called = np.flatnonzero(var[slots.SUBSET_SPECIFIC])
+    pvalues = var[slots.MIXTURE_PVALUE].to_numpy()[called]
+    best = var.iloc[called[best_apart(variable_places(windows, called), pvalues, _TABLE_ROWS)]]
     columns = {slots.N_CELLS: "cells", slots.MIXTURE_DIFFERENCE: "difference between states", slots.MIXTURE_QVALUE: "q"}
     return best[list(columns)].rename(columns=columns).rename_axis("window").reset_index()
 
@@ -84,7 +96,7 @@ def _best_markers(markers: pd.DataFrame | None) -> pd.DataFrame | None:
 
 def _shown(value: Any) -> str:
     if pd.api.types.is_list_like(value):
-        return some_names(value, 20)
+        return some_names(map(_shown, value), 12)
     if pd.isna(value):
         return "NA"
     if pd.api.types.is_integer(value):

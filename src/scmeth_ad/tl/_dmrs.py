@@ -8,6 +8,7 @@ from anndata import AnnData
 
 from .._calls.dmr_scan import Dmrs, scan
 from .._data.calls import get_calls
+from .._data.record import is_non_cpg
 from .._genome.chromosomes import MAX_LENGTH, Genome
 from .._stats.design import N_RELABELLINGS
 from .._support.checks import whole_number
@@ -23,7 +24,7 @@ def find_dmrs(
     reference: str | int = REST,
     sample_key: str | None = None,
     batch_key: str | None = None,
-    size: int | Sequence[int] = (1200, 2400),
+    size: int | Sequence[int] | None = None,
     min_cells: int = 3,
     adjust_global: bool = True,
     rng: int | np.random.Generator | None = 0,
@@ -59,6 +60,7 @@ def find_dmrs(
         The column of `.obs` with batches. Groups are compared within them.
     size
         The widths of the windows, in bases. Each moves by a third of its width.
+        By default 1,200 and 2,400; for non-CpG methylation, 50,000 and 100,000.
     min_cells
         A window is tested if this many cells of each side cover it.
     adjust_global
@@ -94,6 +96,8 @@ def find_dmrs(
     >>> len(dmrs.query("qvalue < 0.05")) > 10
     True
     """
+    if size is None:
+        size = (50_000, 100_000) if is_non_cpg(adata) else (1200, 2400)
     given = np.ravel(size).tolist() or [None]
     sizes = sorted({whole_number("size", width, minimum=20, maximum=MAX_LENGTH) for width in given})
     calls = get_calls(adata)

@@ -91,6 +91,7 @@ def rank_regions_groups(
     group, in rank order. They are `names`, `scores`, `pvals`, `pvals_adj` (Benjamini-Hochberg within each group),
     `logfoldchanges`, **which holds the difference in methylation**, and `mean_`, `n_cells_` and `n_sites_` of `group`
     and `reference`. Variables that could not be tested come last, with `tested` False, score 0 and p-values of 1.
+    scanpy's heat maps and violins also read `X`: run :func:`~scmeth_ad.pp.rates` before them.
 
     Examples
     --------
