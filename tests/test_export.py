@@ -5,12 +5,13 @@ import subprocess
 import numpy as np
 import pandas as pd
 import plain
+import pybigtools
 import pyBigWig
 import pytest
 from distributed import Client
 
 import scmeth_ad as scm
-from scmeth_ad.io import _export
+from scmeth_ad.io import _bigwig_file, _export
 
 LABELS = ["L2/3 IT", "L2_3_IT", "../l2 3 it", None]
 CALLS = plain.random_calls(5)
@@ -103,6 +104,35 @@ def test_tracks_read_back(anywhere, tmp_path, bin_size, min_coverage, value):
             if m + u >= min_coverage
         }
         assert track(path)[1] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("bin_size", [1, 300])
+def test_zoom_levels_sum_up_the_values(tmp_path, monkeypatch, bin_size):
+    monkeypatch.setattr(_bigwig_file, "_BLOCK_ITEMS", 40)
+    monkeypatch.setattr(_bigwig_file, "_NODE_ITEMS", 3)
+    rng = np.random.default_rng(0)
+    positions = np.cumsum(rng.integers(2, 400, 600)) + 2**24 - 50_000
+    rows = (f"chr{c} {p} {rng.integers(4)} {rng.integers(1, 3)}\n" for c in range(1, 12) for p in positions)
+    (tmp_path / "a.txt").write_text("".join(rows))
+    adata = scm.io.read(tmp_path / "a.txt", format="methylated_unmethylated", progress=False)
+    path = str(scm.io.write_bigwig(adata, tmp_path, bin_size=bin_size)["all_cells"])
+    with pybigtools.open(path) as file, pyBigWig.open(path) as other:
+        assert len(file.zooms()) > 3
+        assert len(file.chroms()) == 11
+        for chrom in file.chroms():
+            starts, ends, values = np.array(list(file.records(chrom))).T
+            assert starts.tolist() == np.unique((positions - 1) // bin_size * bin_size).tolist()
+            np.testing.assert_array_equal(other.intervals(chrom), np.c_[starts, ends, values])
+            assert other.stats(chrom) == pytest.approx([values.mean()], rel=1e-5)
+            for width in file.zooms():
+                records = list(file.zoom_records(width, chrom))
+                assert sum(record["bases_covered"] for *_, record in records) == bin_size * len(values)
+                for start, end, record in records:
+                    inside = values[(starts >= start) & (ends <= end)]
+                    sums = [bin_size * (inside**power).sum() for power in range(3)]
+                    found = [record[name] for name in ("bases_covered", "sum", "sum_squares", "min_val", "max_val")]
+                    assert found == pytest.approx([*sums, inside.min(), inside.max()], rel=1e-5)
+        assert file.info()["summary"]["basesCovered"] == 11 * bin_size * len(values)
 
 
 def test_tracks_follow_given_chromosomes(adata, tmp_path):

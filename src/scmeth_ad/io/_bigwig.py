@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import chain, pairwise, repeat
+from itertools import chain, groupby, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -15,9 +15,8 @@ from .._genome.chromosomes import MAX_LENGTH, POSITION_MASK, some_names, split_k
 from .._support.checks import whole_number
 from .._support.files import FilePath
 from .._support.log import warn
+from ._bigwig_file import Piece, write_file, zoom_widths
 from ._tables import read_lines
-
-Row = tuple[str, int, int, float]
 
 
 @dataclass(frozen=True)
@@ -100,44 +99,33 @@ def whole_bins(stripes: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
 
 def write_track(path: Path, chroms: Chromosomes, bin_size: int, parts: Iterable[tuple[np.ndarray, np.ndarray]]) -> bool:
     """Write sorted bins, given as their first keys and their values. Returns whether there were any."""
-    import pybigtools
-
-    batches = (batch for keys, values in parts for batch in _batches(keys, values, bin_size, chroms))
-    if (first := next(batches, None)) is None:
+    widths = zoom_widths(bin_size)
+    pieces = _pieces(_stretches(parts, max(widths, default=bin_size)), bin_size, chroms)
+    if (first := next(pieces, None)) is None:
         return False
-    # pybigtools prints errors, its own and those of our iterator, and then returns as if all were well.
-    errors: list[BaseException] = []
-    n_bases = 0
-
-    def watched() -> Iterator[Iterable[Row]]:
-        nonlocal n_bases
-        try:
-            for name, starts, ends, values in chain([first], batches):
-                n_bases += int((ends - starts).sum())
-                yield zip(repeat(name), starts.tolist(), ends.tolist(), values.tolist())
-        except (Exception, KeyboardInterrupt) as error:
-            errors.append(error)
-
-    sizes = {name: int(length) for name, length in zip(chroms.names, chroms.lengths, strict=True) if length}
-    try:
-        pybigtools.open(str(path), "w").write(sizes, chain.from_iterable(watched()))
-        with pybigtools.open(str(path)) as written:
-            if written.info()["summary"]["basesCovered"] != n_bases:
-                raise OSError("the file is incomplete")
-    except KeyboardInterrupt:
-        raise
-    except BaseException as error:  # a panic in Rust is no Exception
-        errors.append(OSError(f"Cannot write a bigWig file in {path.parent} ({error}). Check the disk's free space."))
-    if errors:
-        raise errors[0]
+    sizes = [(name, int(length)) for name, length in zip(chroms.names, chroms.lengths, strict=True) if length]
+    with path.open("wb") as file:
+        write_file(file, sizes, widths, chain([first], pieces))
     return True
 
 
-def _batches(
-    keys: np.ndarray, values: np.ndarray, bin_size: int, chroms: Chromosomes
-) -> Iterator[tuple[str, np.ndarray, np.ndarray, np.ndarray]]:
-    chrom, starts = split_keys(keys)
-    for first, stop in pairwise([*np.flatnonzero(np.diff(chrom, prepend=-1)), len(keys)]):
-        if length := chroms.lengths[chrom[first]]:
-            ends = np.minimum(starts[first:stop] + bin_size, length)
-            yield chroms.names[chrom[first]], starts[first:stop], ends, values[first:stop]
+def _stretches(parts: Iterable[tuple[np.ndarray, np.ndarray]], width: int) -> Iterator[tuple[np.ndarray, ...]]:
+    """The same bins, cut at each multiple of `width` instead of where the stripes happen to end."""
+
+    def cut() -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+        for keys, values in parts:
+            stretch = keys - (keys & POSITION_MASK) % width
+            for first, stop in pairwise([*np.flatnonzero(np.diff(stretch, prepend=-1)), len(keys)]):
+                yield stretch[first], keys[first:stop], values[first:stop]
+
+    for _, group in groupby(cut(), key=lambda part: part[0]):
+        yield tuple(map(np.concatenate, zip(*(part[1:] for part in group), strict=True)))
+
+
+def _pieces(stretches: Iterable[tuple[np.ndarray, ...]], bin_size: int, chroms: Chromosomes) -> Iterator[Piece]:
+    numbers = np.cumsum(chroms.lengths > 0) - 1
+    for keys, values in stretches:
+        chrom, positions = split_keys(keys)
+        if length := chroms.lengths[chrom[0]]:
+            starts = positions.astype(np.int64)
+            yield int(numbers[chrom[0]]), starts, np.minimum(starts + bin_size, length), values

@@ -47,7 +47,7 @@ def write_bed(
     data
         An AnnData with variables, or a DataFrame with `chrom`, `start` and `end`.
     path
-        The file to write or replace. A name that ends in `.gz` makes it gzip.
+        The file to write or replace. A name that ends in `.gz` makes it plain gzip, which tabix cannot index.
     mask_var
         Write only these variables: a mask, or the name of one in `.var` such as `"highly_variable"`.
     columns
