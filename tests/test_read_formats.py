@@ -59,7 +59,7 @@ def test_two_readings_that_differ_are_refused_with_the_choices(tmp_path):
         read(path)
     assert found(read(path, format="methylated_unmethylated"))["1", 10] == (1, 1)
     assert found(read(path, format="methylated_coverage"))["1", 10] == (1, 0)
-    settled_late = rows(path, *(f"1 {p} 1 1" for p in range(10, 1500)), "1 2000 1 0")
+    settled_late = rows(path, *(f"1 {p} 1 1" for p in range(10, 1500)), "1 2000 1 0", "1 2001 0 1")
     assert found(read(settled_late))["1", 10] == (1, 1)
 
 
@@ -74,6 +74,40 @@ def test_two_readings_that_differ_are_refused_with_the_choices(tmp_path):
 )
 def test_the_base_of_rows_of_width_one(tmp_path, name, percent, position):
     assert found(read(rows(tmp_path / name, f"1 10 11 {percent} 1 0"))) == {("1", position): (1, 0)}
+
+
+@pytest.mark.parametrize(
+    ("lines", "site", "counts"),
+    [
+        (["chr pos N X", "1 10 3 1", "1 20 1 1"], 10, (1, 2)),
+        (["chr pos U M", "1 10 3 1", "1 20 0 1"], 10, (1, 3)),
+        (["chrom start methylated unmethylated", "1 10 3 1", "1 20 0 1"], 11, (3, 1)),
+        (["chrom start end methylated unmethylated", "1 10 10 3 1"], 10, (3, 1)),
+        (["V1 V2 V3 V4", "1 10 3 1", "1 20 0 1"], 10, (3, 1)),
+        (["1 10 33.3 3", "1 20 100 1"], 10, (1, 2)),
+    ],
+)
+def test_a_header_or_the_values_decide_bare_columns(tmp_path, lines, site, counts):
+    assert found(read(rows(tmp_path / "a.txt", *lines)))["1", site] == counts
+
+
+@pytest.mark.parametrize(
+    ("lines", "choice", "counts"),
+    [
+        (["1 10 3 1", "1 20 1 0"], "coverage_methylated", (1, 2)),
+        (["1 10 + 3 1", "1 20 - 1 0"], "coverage_methylated", (1, 2)),
+        (["chr pos t c", "1 10 3 1", "1 20 1 0"], "coverage_methylated", (1, 2)),
+        (["chr pos t c", "1 10 3 1", "1 20 0 1"], "chrom,position,unmethylated,methylated", (1, 3)),
+        (["1 10 100 1", "1 20 0 2"], "percent_coverage", (1, 0)),
+        (["1 10 1 1 50"], "scnmt", (1, 1)),
+        (["1 1 2 1.000 1 0.000 2", "1 9 10 . 0 1.000 1"], "chrom,start,-,-,-,fraction,coverage", (1, 0)),
+    ],
+)
+def test_undecided_columns_are_refused_with_a_choice_that_works(tmp_path, lines, choice, counts):
+    path = rows(tmp_path / "a.txt", *lines)
+    with pytest.raises(ValueError, match=f"format='{choice}'"):
+        read(path)
+    assert found(read(path, format=choice))["1", 10] == counts
 
 
 def test_a_named_format_is_checked_and_obeyed(tmp_path):

@@ -68,7 +68,7 @@ def test_a_damaged_or_empty_cell_in_a_folder_is_not_passed_over(tmp_path, produc
 
 
 def test_cell_names(tmp_path):
-    names = ["007", "1", "AC+GT", "a.1", "a.2", "cov", "s[1]", "x_CHIP"]
+    names = ["007", "1", "AC+GT", "a.1", "a.2", "cov", "s[1]", "x_CHIP", "y-CHH-2", "y_CH", "y_GC"]
     paths = [write(tmp_path, CALLS, name=name) for name in names]
     assert list(read(tmp_path).obs_names) == names
     assert list(read(paths[::-1]).obs_names) == names[::-1]
@@ -106,8 +106,23 @@ def test_reports_split_by_chromosome_are_one_cell(tmp_path):
 def test_a_cell_with_only_another_contexts_file_is_reported(tmp_path):
     for name in ("a.CpG.cov", "b.GpC.cov"):
         save(tmp_path / name, table(CALLS))
-    with pytest.warns(UserWarning, match=r"Left out b\.GpC\.cov"):
+    with pytest.warns(UserWarning, match=r"Left out b\.GpC\.cov.*format="):
         assert list(read(tmp_path / "*.cov").obs_names) == ["a"]
+    assert read(sorted(tmp_path.iterdir()), format="chrom,position,-,-,methylated,unmethylated").n_obs == 2
+
+
+def test_endings_that_may_be_contexts_are_reported(tmp_path):
+    for name in ("a_CG", "a_CH"):
+        write(tmp_path, CALLS, name=name)
+    with pytest.warns(UserWarning, match="a_CH .*pattern"):
+        assert read(tmp_path).n_obs == 2
+
+
+def test_discordant_cpgs_are_no_cell(tmp_path):
+    write(tmp_path, CALLS, "merged", "a")
+    save(tmp_path / "a.CpG_report.discordant_CpG_evidence.cov", table(CALLS[:2]))
+    for given in (tmp_path, tmp_path / "*.cov"):
+        assert read(given).obs["n_sites"].to_dict() == {"a": len(CALLS)}
 
 
 def test_nothing_to_read(tmp_path):

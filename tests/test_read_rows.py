@@ -212,8 +212,11 @@ def test_blacklist(tmp_path):
     adata = read(path, blacklist=bed)
     assert set(found(adata)) == {(c, p) for c in "13" for p in range(1, 31) if c == "3" or not 10 < p <= 20}
     assert adata.obs["n_blacklisted"].item() == 40
+    other = pd.DataFrame({"chrom": ["NC_1"], "start": [0], "end": [9]})
     with pytest.raises(ValueError, match=r"NC_1.*1, 2, 3"):
-        read(path, blacklist=pd.DataFrame({"chrom": ["NC_1"], "start": [0], "end": [9]}))
+        read(path, blacklist=other)
+    with pytest.warns(UserWarning, match="NC_1.*new store"):
+        assert read(path, blacklist=other, store=tmp_path / "store").obs["n_sites"].item() == 90
 
 
 def test_spike_ins_give_the_conversion_rate_and_stay_in_the_calls(tmp_path):
@@ -258,3 +261,7 @@ def test_a_reference_of_another_genome_is_refused(tmp_path):
     fasta = save(tmp_path / "g.fa", "".join(f">chr{n}\nCG{'A' * 9000}\n" for n in (1, 2, 10)))
     with pytest.raises(ValueError, match="at no CpG"):
         read(write(tmp_path, CALLS), merge_strands=True, reference=fasta)
+    for sequence in ("A" * 30, "A" * 30 + "CG"):
+        few = write(tmp_path, [Call("1", p, 1, 0) for p in (3, 4, 11)])
+        with pytest.raises(ValueError, match="at no CpG"):
+            read(few, merge_strands=True, reference=save(fasta, f">1\n{sequence}\n"))

@@ -130,7 +130,7 @@ def read(
     finally:
         methscan_batch.cache_clear()
         cpg_starts.cache_clear()
-    _check_chromosomes(adata, options)
+    _check_chromosomes(adata, options, stored=store is not None)
     if annotations is not None:
         adata.obs = adata.obs.assign(**{name: annotations[name] for name in annotations if name not in adata.obs})
     given = {name: value for name, value in settings.items() if value != "None"}
@@ -151,7 +151,7 @@ def _annotations(sources: Sequence[CellSource], sheet: FilePath | pd.DataFrame) 
     return cells.obs
 
 
-def _check_chromosomes(adata: AnnData, options: Options) -> None:
+def _check_chromosomes(adata: AnnData, options: Options, *, stored: bool) -> None:
     found = get_calls(adata).genome
     if options.chroms is not None:
         absent = [name for name in options.chroms if not any(matches(chrom, (name,)) for chrom in found.names)]
@@ -162,7 +162,10 @@ def _check_chromosomes(adata: AnnData, options: Options) -> None:
     if options.blacklist and found.names and not adata.obs[slots.N_BLACKLISTED].any():
         listed = list(filter(options.keeps, options.blacklist.genome.names))
         if listed and (found.index(listed) < 0).all():
-            raise ValueError(
+            fault = (
                 f"The blacklist matches no chromosome: it has {some_names(listed)}, and the calls have "
-                f"{some_names(found.names)}. Use a blacklist for this genome."
+                f"{some_names(found.names)}. Use a blacklist for this genome"
             )
+            if not stored:
+                raise ValueError(f"{fault}.")
+            warn(f"{fault}, and a new store. This one is complete, with nothing removed.")

@@ -8,6 +8,7 @@ from isal import igzip, isal_zlib
 
 from .._support.files import FilePath
 
+SUM_ROWS = ("total", "totals", "sum", "grand total")
 SEPARATORS = "\t,;| "
 BLOCK_CHARACTERS = 2**22
 """Text that is read at a time, and the longest line."""

@@ -19,8 +19,11 @@ _SPELLINGS = {"CPG": "CG", "HCG": "CG", "CPH": "CH", "HCH": "CH", "NON_CPG": "CH
 _NOME_LABELS = ("HCG", "HCH", "HCHG", "HCHH", "GCH", "GCG", "GC")
 _NOT_G = ("A", "C", "T", "H")
 
-SUFFIX = r"(?:CpG|CG|HCG|CpH|CH|HCH|CHG|CHH|GpC|GC|GCH|CX)"
-_IN_NAME = re.compile(r"(?<![A-Za-z0-9])(Non_CpG|CpG|GpC|CHG|CHH)(?![A-Za-z0-9])")
+LONG_SUFFIX = r"(?:CpG|HCG|CpH|HCH|CHG|CHH|GpC|GCH)"
+"""These may follow `_`. Two letters count only after a dot, because samples have names like `mouse_GC`."""
+SUFFIX = rf"(?:{LONG_SUFFIX}|CG|CH|GC|CX)"
+# Bismark puts the context before the name, as in CHG_context_a and CHH_OT_a.
+_IN_NAME = re.compile(r"(?<![A-Za-z0-9])(Non_CpG|GpC|(?:CpG|CHG|CHH)(?=_(?:context|(?:CT)?O[TB])_))(?![A-Za-z0-9])")
 _IN_TRACK_LINE = re.compile(r"^track.* (CpG|CHG|CHH) (?:merged )?methylation", re.MULTILINE)
 
 

@@ -14,6 +14,7 @@ from .formats import (
     LABELS,
     NAMES,
     RATES,
+    U_BEFORE_M,
     WHOLE_NUMBERS,
     Format,
     agrees_with_header,
@@ -27,6 +28,7 @@ from .text import COMMENT, FileFault, Head
 _SAMPLE_ROWS = (16, 1000)
 _MOST_FAULTS = 2
 """Failed checks a row, beyond which a table is not taken for a faulty one of the layout."""
+_SEVERAL_SAMPLES = r"^[^\t]+\t\d+\t\d+(\t[CG](\t\w+){3})?(\t(\.|[01]\.\d{3})\t\d+){2,}$"
 
 
 @dataclass(frozen=True)
@@ -117,12 +119,21 @@ def _check_header_only(head: Head) -> None:
 def _detect(sample: _Sample, head: Head, file_name: str, format: str) -> Detection:
     if format not in ("auto", *NAMES):
         return Detection([layout] if sample.n_columns >= len((layout := declared(format)).roles) else [], 1)
+    if format in ("auto", "biscuit") and sample.mostly(_SEVERAL_SAMPLES):
+        raise FileFault(
+            "it holds a rate and a coverage for each of several samples, as BISCUIT writes them. Make one file a "
+            "cell, or pick a sample's columns, as in format='chrom,start,-,-,-,fraction,coverage' for the second."
+        )
     layouts = [layout for layout in FORMATS if format in ("auto", layout.name)]
     layouts = [layout for layout in layouts if sample.has_shape(layout, False)] or [
         layout for layout in layouts if format != "auto" and sample.has_shape(layout, True)
     ]
     if head.header and len(head.header) >= sample.n_columns:
         headed = heading_roles(head.header)
+        if format == "auto" and "chrom" in headed:
+            layouts += [layout for layout in U_BEFORE_M if sample.has_shape(layout, False)]
+        if format == "auto" and "start" in headed and "position" not in headed:
+            layouts = [layout for layout in layouts if "end" in layout.places or "start" in layout.places]
         layouts = [layout for layout in layouts if agrees_with_header(layout, headed)]
         if format in ("auto", "scnmt", "rates"):
             layouts += layouts_of_header(headed, sample.rows[0])
@@ -148,5 +159,5 @@ def _detect(sample: _Sample, head: Head, file_name: str, format: str) -> Detecti
     best = list(filter(named, best)) or list(filter(marked, best)) or best
     readings: dict[str, Format] = {}
     for layout in best:
-        readings.setdefault(layout.columns, layout)
+        readings.setdefault(",".join(layout.roles), layout)
     return Detection(list(readings.values()), share)

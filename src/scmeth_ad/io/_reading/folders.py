@@ -16,6 +16,7 @@ from .options import Options
 from .text import FileFault, Head, line_blocks
 
 _SNIFFED_BYTES = 2**16
+_IF_MISNAMED = "If the names mislead, rename the files, or pass a list of all files and their columns as format=."
 
 
 class _Evidence(IntEnum):
@@ -42,6 +43,7 @@ def of_wanted_context(files: Sequence[Path], options: Options, origin: object) -
             return True
         return contexts.belongs_to(found, options.context) or contexts.belongs_to(options.context, found)
 
+    _warn_of_twins(files, origin)
     kept = list(filter(wanted, files))
     if len(kept) == len(files) or (not kept and "," in options.format):
         return list(files)
@@ -49,15 +51,27 @@ def of_wanted_context(files: Sequence[Path], options: Options, origin: object) -
         found = sorted({str(context_of(path)) for path in files})
         raise ValueError(
             f"By their names, the files in {origin} hold {some_names(found)} calls, not {options.context}. "
-            f"Pass context={found[0]!r}."
+            f"Pass context={found[0]!r}. {_IF_MISNAMED}"
         )
     # Beside files that are named for a context other than CG, those with plain names are the CpG calls.
     if options.context != "CG":
         kept = [path for path in kept if context_of(path)] or kept
     cells = {FileName.of(path.name).cell for path in kept}
     if lost := [p.name for p in files if not wanted(p) and FileName.of(p.name).cell not in cells]:
-        warn(f"Left out {some_names(lost)} in {origin}: by their names they hold no {options.context} calls.")
+        warn(
+            f"Left out {some_names(lost)} in {origin}: by their names they hold no {options.context} calls. "
+            f"{_IF_MISNAMED}"
+        )
     return kept
+
+
+def _warn_of_twins(files: Sequence[Path], origin: object) -> None:
+    cells = {FileName.of(path.name).cell for path in files}
+    if twins := sorted(cell for cell in cells if cell.endswith(("_CH", "_GC")) and f"{cell[:-2]}CG" in cells):
+        warn(
+            f"{some_names(twins)} in {origin} are read as cells of their own, beside those that end in _CG. "
+            "If the endings are contexts, choose one with a pattern such as '*_CG.*'."
+        )
 
 
 def pick_calls(paths: Sequence[Path], options: Options, origin: object) -> list[Path]:

@@ -112,11 +112,15 @@ FORMATS = (
     Format("premethyst", "chrom position percent unmethylated methylated"),
     Format("melissa", "chrom position percent methylated unmethylated"),
     Format("scnmt", "chrom position methylated unmethylated fraction", tried="last"),
-    Format("scnmt", "chrom position methylated unmethylated percent", tried="last"),
+    Format("scnmt", "chrom position methylated unmethylated percent"),
     Format("methylated_unmethylated", "chrom position methylated unmethylated"),
     Format("methylated_unmethylated", "chrom position strand methylated unmethylated"),
     Format("methylated_coverage", "chrom position methylated coverage"),
     Format("methylated_coverage", "chrom position strand methylated coverage"),
+    Format("coverage_methylated", "chrom position coverage methylated"),
+    Format("coverage_methylated", "chrom position strand coverage methylated"),
+    Format("percent_coverage", "chrom position percent coverage", check_whole_reads=True),
+    Format("fraction_coverage", "chrom position fraction coverage", check_whole_reads=True),
     Format("bedgraph_coverage", "chrom start end fraction coverage", check_whole_reads=True),
     Format("bedgraph_coverage", "chrom start end percent coverage", tried="last", check_whole_reads=True),
     Format("bedgraph", "chrom start end fraction"),
@@ -126,6 +130,11 @@ FORMATS = (
     Format("rates", "chrom position fraction"),
     Format("rates", "chrom position percent", tried="last"),
 )
+U_BEFORE_M = tuple(
+    Format(f"chrom,position,{strand}unmethylated,methylated", f"chrom position {strand[:-1]} unmethylated methylated")
+    for strand in ("", "strand,")
+)
+"""No producer writes these without a header, but a header that is not understood may mean them."""
 NAMES = (*dict.fromkeys(layout.name for layout in FORMATS), *CONTAINERS)
 EXAMPLE = "format='chrom,position,-,methylated,coverage'"
 
@@ -145,6 +154,8 @@ _HEADINGS = {
 }
 _ROLE_OF_HEADING = {heading: role for role, headings in _HEADINGS.items() for heading in headings.split()}
 _METHYLKIT_HEADINGS = {"base": "position", "freqc": "percent", "freqt": "percent_unmethylated"}
+_PAIRED_HEADINGS = ({"n": "coverage", "x": "methylated"}, {"m": "methylated", "u": "unmethylated"})
+"""Letters that are clear only together. The first pair is that of DSS."""
 _ALIKE = {"start": "position", "percent": "rate", "fraction": "rate"}
 
 
@@ -177,6 +188,9 @@ def heading_roles(header: Sequence[str]) -> list[str]:
     """What each column holds, by its heading."""
     headings = [re.sub(r"[ .]", "_", heading.strip("# ").lower()) for heading in header]
     roles = _ROLE_OF_HEADING | (_METHYLKIT_HEADINGS if "freqc" in headings else {})
+    for pair in _PAIRED_HEADINGS:
+        if set(pair) <= set(headings):
+            roles |= pair
     return [roles.get(heading, SKIP) for heading in headings]
 
 
@@ -200,6 +214,7 @@ def layouts_of_header(headed: Sequence[str], first_row: Sequence[str]) -> Iterat
     for rate in [SKIP] if sum(role in roles for role in COUNTS) >= 2 else ["fraction", "percent"]:
         zero_based = Format("", columns.replace("rate", rate), tried="last", check_whole_reads=True)
         one_based = replace(zero_based, columns=zero_based.columns.replace("start", "position"), widths=(0,))
-        for layout in (zero_based, one_based):
+        # Only an end can show that a start is 1-based.
+        for layout in (zero_based, one_based) if "end" in roles else (zero_based,):
             if layout.is_complete:
                 yield replace(layout, name=",".join(layout.roles))

@@ -3,12 +3,12 @@
 import re
 from dataclasses import dataclass
 
-from .contexts import SUFFIX
+from .contexts import LONG_SUFFIX, SUFFIX
 
-_CALLS = r"cov|allc|cgmap|bedmethyl|methylkit|(?:CpG|CX|GpC)_report|cytosineReport|merged_CpG_evidence"
-_OTHER = r"b?gz|gzip|txt|tsv|csv|tab|bed|bedgraph|bg|h5|hdf5|bismark|zero|NOMe|myCpG"
+_CALLS = r"cov|allc|cgmap|bedmethyl|methylkit|(?:CpG|CX|GpC)_report|cytosine_?Report|(?:merged|discordant)_CpG_evidence"
+_OTHER = r"b?gz|gzip|txt|tsv|csv|tab|bed|bedgraph|bg|h5|hdf5|bismark|zero|NOMe|myCpG|meth(?=\.bedgraph)"
 _PART = r"\.chr\w+(?=\.(?:CpG|CX|GpC)_report)"
-_SUFFIXES = re.compile(rf"(?:\.(?i:{_CALLS}|{_OTHER})|[._]{SUFFIX}|{_PART})*$")
+_SUFFIXES = re.compile(rf"(?:\.(?i:{_CALLS}|{_OTHER})|\.{SUFFIX}|_{LONG_SUFFIX}|{_PART})*$")
 _NAMED_AS_CALLS = re.compile(rf"\.(?:{_CALLS})(?:\.(?:txt|tsv|bed))?(?:\.(?:b?gz|bz2|xz|zst))?$", re.IGNORECASE)
 _COMPANION = re.compile(
     r"^(?:\.|~\$|(?:readme|licen[cs]e|md5sums?)(?:\.|$))|~$|(?:M-bias|_(?:splitting|[PS]E)_report|_summary)\.txt$"
@@ -44,5 +44,7 @@ def is_named_as_calls(name: str) -> bool:
 
 
 def is_companion(name: str) -> bool:
-    """Whether this is an index, a report or another file that lies beside calls and never holds any."""
+    """Whether this is an index, a report or another file that lies beside calls and is no cell."""
+    if ".discordant_CpG_evidence." in name:  # the CpGs that Bismark was asked to keep out of the merged file
+        return True
     return bool(_COMPANION.search(name)) and (name.startswith(".") or not is_named_as_calls(name))

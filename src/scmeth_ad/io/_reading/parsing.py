@@ -10,12 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from .._tables import SUM_ROWS
 from .checks import Check, row_checks, whole_number_checks
 from .formats import LABELS, RATES, WHOLE_NUMBERS, Format
 from .text import COMMENT, WHITESPACE, FileFault, Head
 
 _SHAPE_LINES = 15
-_SUM_ROWS = ("total", "totals", "sum", "grand total")
 _MISSING = ["", ".", "na", "nan", "n/a", "#n/a"]
 
 
@@ -121,7 +121,7 @@ class Parser:
             checks = list(row_checks(self.layout, table.numbers))
         yield from checks
         chroms = table.labels["chrom"]
-        if any(sums := [name.lower() in _SUM_ROWS for name in chroms.names]):
+        if any(sums := [name.lower() in SUM_ROWS for name in chroms.names]):
             yield chroms.map(sums, bool), "a row of sums is no site"
         for role in self.label_roles[1:]:
             labels = table.labels[role]

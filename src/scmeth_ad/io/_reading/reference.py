@@ -13,7 +13,7 @@ from .text import BLOCK_BYTES, MAX_LINE_BYTES, FileFault, naming_faults, open_by
 
 _LOCK = threading.Lock()
 _LEAST_AT_CPGS = 0.5
-_ENOUGH_CALLS = 50
+_ENOUGH_CALLS = 5
 
 
 def on_minus_strand(fasta: Path, chrom_names: Sequence[str], chrom: np.ndarray, positions: np.ndarray) -> np.ndarray:
@@ -24,13 +24,17 @@ def on_minus_strand(fasta: Path, chrom_names: Sequence[str], chrom: np.ndarray, 
     order = np.argsort(chrom, kind="stable")
     bounds = np.searchsorted(chrom[order], np.arange(len(chrom_names) + 1))
     for number, name in enumerate(chrom_names):
-        if (starts := cpgs.get(canonical(name))) is not None and len(starts):
-            rows = order[bounds[number] : bounds[number + 1]]
+        if (starts := cpgs.get(canonical(name))) is None:
+            continue
+        rows = order[bounds[number] : bounds[number + 1]]
+        n_known += len(rows)
+        if len(starts):
             before = starts.take(np.searchsorted(starts, positions[rows].astype(np.uint32), side="right") - 1)
             distance = positions[rows].astype(np.int64) - before
             minus[rows] = distance == 1
-            n_known, n_plus = n_known + len(rows), n_plus + int((distance == 0).sum())
-    if n_known >= _ENOUGH_CALLS and n_plus + minus.sum() < _LEAST_AT_CPGS * n_known:
+            n_plus += int((distance == 0).sum())
+    n_at_cpgs = n_plus + minus.sum()
+    if (n_known >= _ENOUGH_CALLS or not n_at_cpgs) and n_at_cpgs < _LEAST_AT_CPGS * n_known:
         raise FileFault(f"most of its calls are at no CpG of {fasta}. Give the genome that the reads were aligned to.")
     return minus
 

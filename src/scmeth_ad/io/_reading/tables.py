@@ -58,6 +58,8 @@ def _read_file(path: Path, options: Options) -> CellBuilder:
 
 
 def _only_reading(readings: dict[str, CellBuilder], layouts: Sequence[Format]) -> CellBuilder:
+    # A layout that finds no read in any row, where another does, took the wrong columns for counts.
+    readings = {name: x for name, x in readings.items() if any(len(part.positions) for part in x.parts)} or readings
     first, *others = readings.values()
     for other in others:
         pairs = zip(first.parts, other.parts, strict=True)
