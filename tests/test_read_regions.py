@@ -143,3 +143,8 @@ def test_tables(saved):
         scm.io.read_regions(table.assign(Start=[5, None]))
     with pytest.raises(ValueError, match="These have: Chromosome, Start"):
         scm.io.read_regions(table.drop(columns="End"))
+
+
+def test_a_row_of_totals_is_no_region(saved):
+    with pytest.raises(ValueError, match="line 3: a row of sums"):
+        scm.io.read_regions(saved(BED + "Total\t100100\t100500\n"))

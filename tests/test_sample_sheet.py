@@ -131,3 +131,18 @@ def test_a_table_from_another_assay(tmp_path):
     adata.write_h5ad(tmp_path / "a.h5ad")
     assert adata.obs.to_numpy().tolist() == [[5, "c", "x", 2], [6, "b", "1", 1]]
     assert list(adata.obs["cluster"].cat.categories) == ["c", "b"]
+
+
+def test_names_without_the_affixes_of_tools(add):
+    names = [
+        "allc_A",
+        "B_R1_val_1_bismark_bt2_pe.deduplicated",
+        "C.cytosine_report",
+        "D.CGN-Merge",
+        "E_mergecg",
+        "F_cpg",
+    ]
+    sheet = "cell,n\n" + "".join(f"{name},{n}\n" for n, name in enumerate("ABCDEF"))
+    assert add(sheet, cells(*names))["n"].tolist() == list(range(6))
+    with pytest.warns(UserWarning, match=r"no row for 3 cells \(allc_A, A_cpg, B_cpg\)"):
+        add(sheet, cells("allc_A", "A_cpg", "B", "B_cpg"))

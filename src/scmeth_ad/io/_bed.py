@@ -12,7 +12,7 @@ import pyarrow as pa
 from .._genome.chromosomes import MAX_LENGTH, some_names
 from .._genome.intervals import interval_names
 from .._support.files import FilePath
-from ._tables import SEPARATORS, read_lines, split_rows
+from ._tables import SEPARATORS, SUM_ROWS, read_lines, split_rows
 
 _BED_COLUMNS = {"chrom": 0, "start": 1, "end": 2, "name": 3, "strand": 5, "block_sizes": 10, "block_starts": 11}
 _SPELLINGS = {
@@ -165,6 +165,8 @@ def _refuse(bad: np.ndarray, message: Callable[[int], str]) -> None:
 
 def _checked(table: dict[str, pl.Series], locate: Locate) -> pd.DataFrame:
     chrom = table["chrom"]
+    sums = chrom.str.to_lowercase().str.strip_chars_end(":").is_in(SUM_ROWS).to_numpy()
+    _refuse(sums, lambda row: f"{locate(row)}: a row of sums is no region. Remove it.")
     start, end = (positions(table[name], name, locate) for name in ("start", "end"))
     _refuse((chrom == "").to_numpy(), lambda row: f"{locate(row)}: the chromosome is missing.")
     _refuse(end < start, lambda row: f"{locate(row)}: the end {end[row]} lies before the start {start[row]}.")

@@ -19,6 +19,11 @@ from ._tables import SEPARATORS, read_lines, split_rows
 _MEASURED = (slots.N_SITES, slots.N_METHYLATED, slots.N_UNMETHYLATED, slots.MEAN_METHYLATION)
 _NAME_HEADINGS = ("cell", "cellid", "cellname", "barcode", "sample", "sampleid", "obsnames", "file", "filename", "path")
 _SNIFFED_LINES = 200
+_AFFIXES = re.compile(
+    r"[._](?:deduplicated|bismark(?:_bt2|_hisat2|_mm2)?(?:_pe|_se)?|(?:R?1_)?val_1|trimmed|f(?:ast)?q(?:\.gz)?"
+    r"|cytosine_report|[ACGTHN]{2,4}-(?:Both|Merge|Split|Watson|Crick)|mergecg|cpg|chg|chh|pileup)$|^allc_"
+)
+"""What trimmers, aligners and callers add to a sample's name."""
 
 
 def add_sample_sheet(
@@ -92,6 +97,11 @@ class _CellFinder:
     def __init__(self, names: Sequence[str]) -> None:
         self.names = names
         self._known = {_composed(name): name for name in names} | {name: name for name in names}
+        cells_of: dict[str, set[str]] = {}
+        for spelling, name in self._known.items():
+            for sample in _sample_names(spelling):
+                cells_of.setdefault(sample, set()).add(name)
+        self._known = {sample: cells.pop() for sample, cells in cells_of.items() if len(cells) == 1} | self._known
 
     def find(self, text: str) -> str | None:
         if text in self._known:
@@ -104,6 +114,14 @@ class _CellFinder:
         folder = folders[-1] if folders else ""
         options = (n for s in stems for n in (f"{folder}/{s}", f"{folder}_{s}", s, s.removeprefix("allc_")))
         return next((self._known[name] for name in options if name in self._known), None)
+
+
+def _sample_names(name: str) -> set[str]:
+    """The name less more and more of its affixes."""
+    found = set()
+    while (shorter := _AFFIXES.sub("", name, count=1)) not in ("", name):
+        found.add(name := shorter)
+    return found
 
 
 def _composed(text: str) -> str:
