@@ -40,9 +40,7 @@ def anndata_from_sources(
         calls, metrics = import_cells(sources, store, all_options, n_jobs=n_jobs, progress=progress)
     empty = [source.origin or source.name for source, n in zip(sources, calls.calls_per_cell, strict=True) if not n]
     if empty:
-        warn(
-            f"No {context} calls in {some_names(empty)}. Check the file; such a cell stays empty until it is filtered out."
-        )
+        warn(f"No {context} calls in {some_names(empty)}. Such a cell stays empty until it is filtered out.")
     return anndata_from_calls(calls, [source.name for source in sources], metrics, context)
 
 
