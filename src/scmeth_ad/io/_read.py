@@ -10,12 +10,12 @@ from .._data import slots
 from .._data.building import anndata_from_sources
 from .._data.calls import get_calls
 from .._data.record import record_step
-from .._genome.chromosomes import some_names
+from .._genome.chromosomes import Names, matches, some_names
 from .._support.files import FilePath
 from .._support.log import warn
 from .._support.parallel import n_threads
 from ._reading.containers import methscan_batch
-from ._reading.options import Names, Options, matches
+from ._reading.options import Options
 from ._reading.reference import cpg_starts
 from ._reading.sources import Paths, cell_sources
 from ._regions import read_regions

@@ -8,8 +8,9 @@ import numpy as np
 
 from ..._calls.cell import CellCalls
 from ..._data import slots
+from ..._genome.chromosomes import matches
 from . import contexts
-from .options import LAMBDA, Options, matches
+from .options import LAMBDA, Options
 from .reference import check_names, on_minus_strand
 from .text import FileFault
 

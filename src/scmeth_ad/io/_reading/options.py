@@ -4,21 +4,17 @@ import hashlib
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from ..._genome.chromosomes import Genome, canonical, make_keys
+from ..._genome.chromosomes import Genome, Names, canonical, listed_names, make_keys, matches
 from ..._genome.intervals import Intervals
 from ..._support.checks import check_choice
 from .contexts import normal_context
 from .formats import normal_format
 from .text import stamp
-
-Names = str | int | Iterable[str | int]
 
 MODIFICATIONS = ("5mC", "5hmC", "5mC+5hmC")
 LAMBDA = ("*lambda*", "L", "*J02459*", "*NC_001416*")
@@ -85,7 +81,7 @@ class Options:
             raise ValueError("reference is used only to merge strands. Pass merge_strands=True, or leave it out.")
         if reference is not None and not (reference := Path(reference).expanduser().absolute()).is_file():
             raise FileNotFoundError(f"The reference {reference} is not a file. Give the genome's FASTA file.")
-        if (chosen := None if chroms is None else _names(chroms)) == ():
+        if (chosen := None if chroms is None else listed_names(chroms)) == ():
             raise ValueError("chroms is empty. Name at least one chromosome, or leave it out to read all.")
         return cls(
             normal_format(format),
@@ -94,8 +90,8 @@ class Options:
             None if reference is None else Path(reference),
             modification,
             chosen,
-            () if exclude_chroms is None else _names(exclude_chroms),
-            LAMBDA if spike_ins is None else _names(spike_ins),
+            () if exclude_chroms is None else listed_names(exclude_chroms),
+            LAMBDA if spike_ins is None else listed_names(spike_ins),
             Blacklist.of(blacklist) if blacklist is not None and len(blacklist) else None,
         )
 
@@ -117,15 +113,3 @@ class Options:
             "spike_ins": listed(self.spike_ins),
             "blacklist": self.blacklist.digest() if self.blacklist else "None",
         }
-
-
-def _names(names: Names) -> tuple[str, ...]:
-    if isinstance(names, str):
-        names = names.replace(",", " ").split()
-    return tuple(map(str, names)) if isinstance(names, Iterable) else (str(names),)
-
-
-@lru_cache(maxsize=2**17)
-def matches(chrom: str, patterns: tuple[str, ...]) -> bool:
-    """Whether one of the names or shell patterns, such as `*_random`, means this chromosome."""
-    return any(fnmatchcase(canonical(chrom), canonical(pattern)) for pattern in patterns)
