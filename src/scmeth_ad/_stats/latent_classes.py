@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_matrix
+from threadpoolctl import threadpool_limits
 
 from .components import leading_components
 
@@ -77,7 +78,9 @@ def _first_guess(scores: np.ndarray, n_groups: int) -> np.ndarray:
     scores = scores[:, :n_groups]
     directions = (scores / np.maximum(np.linalg.norm(scores, axis=1, keepdims=True), 1e-9)).round(6)
     n_groups = min(n_groups, len(np.unique(directions, axis=0)))
-    return KMeans(n_groups, n_init=8, random_state=0).fit_predict(directions)
+    # Set after the import, which loads OpenMP. Its threads would spend far longer waiting than working.
+    with threadpool_limits(1):
+        return KMeans(n_groups, n_init=8, random_state=0).fit_predict(directions)
 
 
 def _fit(memberships: Memberships, labels: np.ndarray) -> tuple[np.ndarray, float]:
