@@ -32,7 +32,7 @@ class PointPrior:
         identity, squares = np.eye(scores.shape[1]), scores.T @ (scores * depths[:, None])
         prior = cls(np.array(seeds), np.ones(n_points), 4 * identity)
         for step in range(2 * _EM_STEPS):
-            members = prior._memberships(scores, depths)
+            members = prior.memberships(scores, depths)
             weights = members * depths[:, None]
             sizes = weights.sum(axis=0)[:, None]
             points = weights.T @ scores / (sizes + 1)
@@ -44,9 +44,10 @@ class PointPrior:
 
     def denoise(self, scores: np.ndarray, depths: np.ndarray) -> np.ndarray:
         """Mostly each cell's posterior mean."""
-        return (1 - _KEPT) * self._memberships(scores, depths) @ self.points + _KEPT * scores * np.sqrt(depths)[:, None]
+        return (1 - _KEPT) * self.memberships(scores, depths) @ self.points + _KEPT * scores * np.sqrt(depths)[:, None]
 
-    def _memberships(self, scores: np.ndarray, depths: np.ndarray) -> np.ndarray:
+    def memberships(self, scores: np.ndarray, depths: np.ndarray) -> np.ndarray:
+        """Each cell's chance of belonging to each point."""
         pulls = self.points @ self.precision
         logs = (scores @ pulls.T - (pulls * self.points).sum(axis=1) / 2) * depths[:, None] + np.log(self.proportions)
         odds = np.exp(logs - logs.max(axis=1, keepdims=True))

@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._support.jit import kernel
 from .._support.parallel import map_ordered
 from .denoising import PointPrior
 from .entries import Entries
 from .spectrum import Scaled
+from .window_prior import LEAST_EXCESS, WindowPrior, fit_excess, log_ratios
 
 N_FOLDS = 8
 """Parts of the genome."""
@@ -28,9 +28,9 @@ _SEGMENTS_PER_FOLD = 4
 _HELD_OUT = (0, 3, 6, 1, 4, 7, 2, 5)
 _SMALL_ENTRIES = 2**18
 _FIRST_AXES, _MOST_AXES, _SPARE_AXES = 10, 30, 3
-_LEAST_EXCESS = 0.5
-"""Axes that show nothing yet are still credited with this variance, so that they can grow."""
-_MAX_ROUNDS = 12
+_MAX_ROUNDS, _MAX_SETTLING_ROUNDS = 12, 40
+_FAINT_EVIDENCE = 5000
+"""Below this, groups may still be hidden. They take some rounds to show in the evidence, so the search waits longer."""
 _N_DECOYS = 12
 
 
@@ -129,15 +129,15 @@ class Rescoring:
         """Go on with all folds until the windows' evidence stops growing."""
         best = self._round(None, denoise=True)
         idle = 0
-        for _ in range(_MAX_ROUNDS):
-            if best.excess.min() > 2 * _LEAST_EXCESS:
+        for _ in range(_MAX_SETTLING_ROUNDS):
+            if best.excess.min() > 2 * LEAST_EXCESS:
                 self._add_axes()
             done = self._round(None, denoise=True)
             idle = idle + 1 if done.evidence - best.evidence < 0.01 * abs(best.evidence) else 0
             best = max(best, done, key=lambda found: found.evidence)
-            if idle == 2:
+            if idle >= (8 if best.evidence < _FAINT_EVIDENCE else 2):
                 break
-        kept = (best.excess > _LEAST_EXCESS) | (best.excess == best.excess.max())
+        kept = (best.excess > LEAST_EXCESS) | (best.excess == best.excess.max())
         reliability = (best.excess / (1 + best.excess))[kept]
         signs = self.rng.permutation(np.resize([1, -1], len(self.depths)))[:, None]
         guides = []
@@ -164,7 +164,7 @@ class Rescoring:
         self.messages = np.concatenate([self.messages, new], axis=2)
 
     def _round(self, held_out: int | None, *, denoise: bool) -> _Round:
-        """Score every window by the present axes, and update the messages."""
+        """Score every window by the present axes, and update the messages. With all folds, markers count too."""
         self.messages = self.messages @ self._whitener(self._centred(self.messages.sum(axis=0)))
         total, root = self.messages.sum(axis=0), np.sqrt(self.depths + 1e-12)[:, None]
         n_points = min(total.shape[1] + 3, len(total) // 5)
@@ -180,23 +180,33 @@ class Rescoring:
         axes, projections, scales = zip(*map_ordered(project, range(N_FOLDS), n_jobs=self.entries.n_jobs), strict=True)
         used = [fold for fold in range(N_FOLDS) if fold != held_out]
         priors = np.concatenate([self.priors[self.members[fold]] for fold in used])
-        excess, rotation, evidence = _fit_excess(np.concatenate([projections[fold] for fold in used]), priors)
-        shrink = rotation * np.sqrt(excess / (1 + excess))
+        pooled = np.concatenate([projections[fold] for fold in used])
+        excess, rotation = fit_excess(pooled, priors)
+        windows, least_odds = WindowPrior.without_markers(excess), -5
+        if held_out is None and prior:
+            members = prior.memberships(self._centred(total) / root, self.depths)
+            groups = self._covariance(members, np.mean(axes, axis=0) @ rotation)
+            windows, least_odds = windows.with_markers(groups, pooled @ rotation, priors), -2
 
-        def answer(fold: int) -> np.ndarray:
-            message = np.zeros(total.shape)
-            if fold != held_out:
-                odds = self.priors[self.members[fold]] + _log_ratios(projections[fold] @ rotation, excess)
-                windows, cells = (scales[fold], projections[fold] @ shrink, odds), axes[fold] @ shrink
-                for block in self.parts[fold].blocks:
-                    matrix = block.weighted
-                    _pull(matrix.indptr, matrix.indices, matrix.data, *windows, cells[block.rows], message[block.rows])
-            return message @ shrink.T * self.cell_scale
+        def answer(fold: int) -> tuple[np.ndarray, float]:
+            if fold == held_out:
+                return np.zeros(total.shape), 0.0
+            seen, before = projections[fold] @ rotation, self.priors[self.members[fold]]
+            odds = windows.log_odds(seen, before)
+            pull = windows.pull(
+                self.parts[fold], scales[fold] * (odds >= least_odds), seen, before, axes[fold] @ rotation
+            )
+            return pull @ rotation.T * self.cell_scale, (np.logaddexp(0, odds) - np.logaddexp(0, before)).sum()
 
-        new = np.array(list(map_ordered(answer, range(N_FOLDS), n_jobs=self.entries.n_jobs)))
+        new, evidence = map(
+            np.array, zip(*map_ordered(answer, range(N_FOLDS), n_jobs=self.entries.n_jobs), strict=True)
+        )
+        if held_out is None:
+            # Otherwise the damping would hold faint axes where they are.
+            new = new @ self._whitener(self._centred(new.sum(axis=0)))
         # Damped, because the plain update swings.
         self.messages = 0.3 * self.messages + 0.7 * new * np.linalg.norm(total) / (np.linalg.norm(new.sum(0)) + 1e-30)
-        return _Round([seen @ rotation for seen in axes], excess, evidence)
+        return _Round([seen @ rotation for seen in axes], excess, evidence.sum())
 
     def _project(self, fold: int, axes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The fold's standardised projections, and the factors that standardised them."""
@@ -216,7 +226,7 @@ class Rescoring:
         ]
 
         def evidence(version: np.ndarray) -> np.ndarray:
-            odds = priors + _log_ratios(self._project(fold, version)[0], done.excess)
+            odds = priors + log_ratios(self._project(fold, version)[0], done.excess)
             # Neighbours overlap, so they are added before their variance is taken.
             return np.add.reduceat(np.logaddexp(0, odds), np.arange(0, len(odds), 8))
 
@@ -242,51 +252,3 @@ def _z_score(replication: np.ndarray) -> float:
     # Evidence is a log likelihood ratio, and one lucky window reaches x with a chance near exp(-x).
     # The added variance puts the threshold above x = 11.
     return float(replication[0] / np.sqrt(replication[1] + 5))
-
-
-def _log_ratios(projections: np.ndarray, excess: np.ndarray) -> np.ndarray:
-    """The log likelihood of variances `1 + excess` against 1."""
-    return (projections**2 @ (excess / (1 + excess)) - np.log1p(excess).sum()) / 2
-
-
-def _fit_excess(projections: np.ndarray, priors: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-    """The principal variances and axes of the windows that matter, and the log likelihood over pure noise."""
-    excess, rotation = np.full(projections.shape[1], 2.0), np.eye(projections.shape[1])
-    for _ in range(4):
-        chances = 0.5 + 0.5 * np.tanh((priors + _log_ratios(projections @ rotation, excess)) / 2) + 1e-12
-        variances, rotation = np.linalg.eigh((projections.T * chances) @ projections / chances.sum())
-        excess = np.maximum(variances - 1, _LEAST_EXCESS)
-    odds = priors + _log_ratios(projections @ rotation, excess)
-    return excess, rotation, float((np.logaddexp(0, odds) - np.logaddexp(0, priors)).sum())
-
-
-@kernel
-def _pull(
-    indptr: np.ndarray,
-    columns: np.ndarray,
-    values: np.ndarray,
-    scales: np.ndarray,
-    projections: np.ndarray,
-    odds: np.ndarray,
-    axes: np.ndarray,
-    message: np.ndarray,
-) -> None:
-    """Add up each cell's values times the windows' projections and chances, both as they are without the cell."""
-    n_axes = axes.shape[1]
-    for cell in range(len(axes)):
-        length = echo = 0.0
-        for axis in range(n_axes):
-            length += axes[cell, axis] ** 2
-        for entry in range(np.uint64(indptr[cell]), np.uint64(indptr[cell + 1])):
-            window = np.uint64(columns[entry])
-            if odds[window] < -5:
-                continue
-            value, agreement = values[entry] * scales[window], 0.0
-            for axis in range(n_axes):
-                agreement += projections[window, axis] * axes[cell, axis]
-            pull = value / (1 + np.exp(value * (agreement - value * length / 2) - odds[window]))
-            echo += pull * value
-            for axis in range(n_axes):
-                message[cell, axis] += pull * projections[window, axis]
-        for axis in range(n_axes):
-            message[cell, axis] -= echo * axes[cell, axis]
