@@ -62,6 +62,12 @@ def test_identical_cells_are_one_gaussian_cloud(options, caplog):
     assert one < two
 
 
+def test_a_drifting_level_is_the_only_signal_in_identical_cells():
+    adata = embedded(scm.datasets.simulate(200, n_types=1, chrom_sizes=[10_000_000] * 2, coverage=0.04, drift=0.5))
+    assert not structure_found(adata)
+    assert adata.uns["pca"]["n_signal"] == 1
+
+
 def test_layers_are_those_of_the_same_regions_given(cells, result):
     given = scm.pp.region_counts(cells, result.var[["chrom", "start", "end"]], copy=True)
     scm.pp.residuals(given)

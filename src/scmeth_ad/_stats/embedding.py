@@ -24,15 +24,19 @@ class Embedding:
     n_signal: int
 
 
-def embed(entries: Entries, levels: np.ndarray, n_comps: int, overlap: float, rng: np.random.Generator) -> Embedding:
+def embed(
+    entries: Entries, levels: np.ndarray, n_comps: int, overlap: float, rng: np.random.Generator, *, alike: bool
+) -> Embedding:
     """Components above the noise are fitted to the observed entries; the others keep their spectral estimate.
 
     `levels` is each column's mean methylation, and `overlap` the number of columns that hold the same call.
+    `alike` says that a test has found no structure in these cells.
     """
     n_cells = entries.shape[0]
     spectrum = Scaled(entries).spectrum(max(n_comps, 10) + _SPARE_COMPONENTS, rng, overlap=overlap)
     # Gaps blur the spectrum, so the fit gets spare components. It shrinks those that it does not need.
-    n_spare = min(_SPARE_COMPONENTS, n_cells // 20)
+    # In cells that are alike, the columns were picked for their noise, which spare components would fit.
+    n_spare = 0 if alike else min(_SPARE_COMPONENTS, n_cells // 20)
     n_fitted = min(spectrum.n_signal + n_spare, max(n_comps, 10), n_cells - 1)
     n_fitted = min(n_fitted, int((spectrum.squares > 1e-6 * spectrum.squares[0]).sum()))
     # Columns count by their evidence, so that one that few cells cover does not steer the axes.

@@ -75,8 +75,9 @@ def pca(
     require_counts(adata)
     wanted = _DEFAULT_COMPONENTS if n_comps is None else whole_number("n_comps", n_comps)
     columns = variable_or_all(adata, mask_var)
+    search = step_parameters(adata, "variable_regions")
     if batch_key is None:
-        batch_key = step_parameters(adata, "variable_regions").get("batch_key")
+        batch_key = search.get("batch_key")
     batches = batch_numbers(adata, batch_key or None)
     stored = stored_residuals(adata, columns)
     residuals = stored or compute_residuals(adata, columns, n_jobs=n_jobs)
@@ -89,8 +90,8 @@ def pca(
                 f"None of the {len(columns):,} variables differs between two of the {adata.n_obs:,} cells, so there "
                 "are no components. Use more cells, or larger regions."
             )
-        levels = np.nan_to_num(residuals.levels)
-        found = embed(entries, levels, possible, _overlap(adata, columns), np.random.default_rng(rng))
+        levels, alike = np.nan_to_num(residuals.levels), not search.get("structure_found", True)
+        found = embed(entries, levels, possible, _overlap(adata, columns), np.random.default_rng(rng), alike=alike)
     if n_comps is not None and possible < wanted:
         logger.warning("%s cells and %s variables give only %s components.", adata.n_obs, len(columns), possible)
     if n_empty := int((entries.cell_weights == 0).sum()):
