@@ -26,11 +26,12 @@ _HELD_WINDOWS = 6000
 
 @dataclass(frozen=True)
 class Discovery:
-    """Disjoint regions in genomic order, and how they were found."""
+    """Disjoint regions in genomic order, and how they were found among about `n_windows` covered windows."""
 
     regions: Intervals
     scores: np.ndarray
     replication: float
+    n_windows: int
     n_comps: int = 0
 
     @property
@@ -52,19 +53,20 @@ def discover(
 ) -> Discovery:
     """Scan for variance and, if the cells differ and `rescore` is set, for agreement with their embedding."""
     found = _varying_windows(calls, scan, scan.size // 2, min_cells, n_jobs)
+    n_windows = len(found.windows) * max(1, scan.size // 2 // step)
     replication, scoring = _search(calls, scan, found, rng, settle=rescore, n_jobs=n_jobs)
     if not rescore:
         found = _varying_windows(calls, scan, step, min_cells, n_jobs)
-        return Discovery(*_best_windows(found.windows, found.variance, max_regions), replication)
+        return Discovery(*_best_windows(found.windows, found.variance, max_regions), replication, n_windows)
     if scoring is None:
-        return Discovery(*_best_windows(found.windows, _promise(found), max_regions), replication)
+        return Discovery(*_best_windows(found.windows, _promise(found), max_regions), replication, n_windows)
     peaks, scores, decoys = scan_projections(calls, scan, scoring, n_jobs=n_jobs)
     if len(peaks) < FEWEST_REGIONS:
-        return Discovery(*_best_windows(found.windows, _promise(found), max_regions), replication)
+        return Discovery(*_best_windows(found.windows, _promise(found), max_regions), replication, n_windows)
     peaks, scores = peaks[order := np.argsort(peaks.starts, kind="stable")], scores[order]
     count = max(count_discoveries(scores, decoys, fdr), FEWEST_REGIONS)
     best = top(scores, min(count, max(len(found.windows) // 10, FEWEST_REGIONS)))
-    return Discovery(*_merge(peaks[best], scores[best], max_regions), replication, scoring.guide.n_comps)
+    return Discovery(*_merge(peaks[best], scores[best], max_regions), replication, n_windows, scoring.guide.n_comps)
 
 
 def _varying_windows(calls: Calls, scan: Scan, step: int, min_cells: int, n_jobs: int | None) -> Variances:

@@ -140,6 +140,7 @@ def variable_regions(
         structure_found=found.structure_found,
         replication=found.replication,
         n_comps=found.n_comps,
+        n_windows=found.n_windows,
     )
     if not found.structure_found:
         logger.warning(

@@ -176,10 +176,10 @@ def _n_candidates(adata: AnnData, n_jobs: int | None) -> int:
     """How many variables there were before any were dropped for their low variance."""
     if not carries_calls(adata):
         return adata.n_vars
-    windows = step_parameters(adata, "window_counts")
     if scanned := step_parameters(adata, "variable_regions"):
-        windows = scanned
-    elif not (windows and (slots.VARIANCE in adata.var or slots.CELL_VARIANCE in adata.var)):
+        return max(adata.n_vars, int(scanned["n_windows"]))
+    windows = step_parameters(adata, "window_counts")
+    if not (windows and (slots.VARIANCE in adata.var or slots.CELL_VARIANCE in adata.var)):
         return adata.n_vars
     calls = get_calls(adata)
     candidates = possible_windows(calls, int(windows["size"]), int(windows["step"]), n_jobs=n_jobs)

@@ -73,7 +73,7 @@ def find_dmrs(
 
     Returns
     -------
-    One row per candidate region (p at most 0.005), by group and then best first. **Select on `qvalue`**, which is
+    One row per candidate region (p at most 0.005), by group and then best first. Select on `qvalue`, which is
     adjusted within each group.
 
     `chrom`, `start`, `end`
