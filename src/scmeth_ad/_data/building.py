@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 from anndata import AnnData
@@ -33,7 +34,9 @@ def anndata_from_sources(
     calls: Calls
     metrics: Sequence[Mapping[str, float]]
     if store is None:
-        cells = load_cells(sources, n_jobs=n_jobs, progress=progress)
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(join_cells, [])  # numba starts up while the files are parsed
+            cells = load_cells(sources, n_jobs=n_jobs, progress=progress)
         calls, metrics = join_cells(cells), [cell.metrics for cell in cells]
     else:
         all_options = {**(options or {}), slots.CONTEXT: context}
