@@ -112,7 +112,7 @@ def each_format(name: str) -> None:
     rows = []
     for format in dict.fromkeys(layout.name for layout in FORMATS):
         layout = layouts[format]
-        needs_name = not layout.has_counts or format in ("bismark_report_zero", "methylated_coverage")
+        needs_name = not layout.has_counts or format == "bismark_report_zero" or len(layout.roles) == 4
         with tempfile.TemporaryDirectory(dir=WORK) as folder:
             n_bytes = 0
             for cell, calls in cells.items():
