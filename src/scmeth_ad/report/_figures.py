@@ -32,7 +32,7 @@ def draw_figures(results: Results) -> Iterator[tuple[str, Any]]:
         yield "embedding.png", _embedding(regions, color)
     if regions is not None and results.markers is not None and len(results.markers):
         yield "markers.png", pl.markers(regions, show=False)
-    locus = best.var[slots.SCORE].idxmax() if best is regions else best.var[slots.HIGHLY_VARIABLE_RANK].idxmin()
+    locus = (best.var[slots.SCORE] if results.regions_hold else -best.var[slots.HIGHLY_VARIABLE_RANK]).idxmax()
     groupby = next((key for key in color if best.obs[key].dtype == "category"), None)
     yield "locus.png", pl.locus(best, locus, flank=8000, groupby=groupby, show=False)
     if slots.SUBSET_SPECIFIC in windows.var and windows.var[slots.SUBSET_SPECIFIC].any():
