@@ -160,7 +160,7 @@ def test_codes_keep_counts(pairs):
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 300))))
 def test_site_index_is_unique_with_inverse(places):
     keys = np.array([(chrom << 34) + position for chrom, position in places], dtype=np.int64)
-    index = SiteIndex.of(keys)
+    index = SiteIndex(keys)
     distinct, inverse = np.unique(keys, return_inverse=True)
     np.testing.assert_array_equal(index.keys, distinct)
     np.testing.assert_array_equal(index.number(keys), inverse)

@@ -49,5 +49,5 @@ def index_tiles(tiles: Iterator[Tile]) -> SiteIndex:
         waiting.append(tile.keys)
         n_waiting += len(tile.keys)
         if n_waiting > max(2**23, len(sites)):
-            sites, waiting, n_waiting = SiteIndex.of(np.concatenate([sites, *waiting])).keys, [], 0
-    return SiteIndex.of(np.concatenate([sites, *waiting]))
+            sites, waiting, n_waiting = SiteIndex(np.concatenate([sites, *waiting])).keys, [], 0
+    return SiteIndex(np.concatenate([sites, *waiting]))

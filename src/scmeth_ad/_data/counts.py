@@ -57,7 +57,7 @@ def counted_from_store(adata: AnnData) -> bool:
     """Whether the count layers are lazy ones over a store."""
     require_counts(adata)
     names = slots.METHYLATED, slots.UNMETHYLATED
-    return is_store_backed(adata) and all(lazy_recipe(adata.layers[name], adata.var) == name for name in names)
+    return is_store_backed(adata) and all(lazy_recipe(adata.layers[name], adata) == name for name in names)
 
 
 def get_counts(

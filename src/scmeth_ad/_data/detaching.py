@@ -26,7 +26,7 @@ def lazy_recipes(adata: AnnData) -> dict[str, str]:
     """For each matrix that can be made again from the store, which of our lazy layers it is."""
     if not is_store_backed(adata):
         return {}
-    recipes = {name: lazy_recipe(matrix, adata.var) for name, matrix in matrices(adata).items()}
+    recipes = {name: lazy_recipe(matrix, adata) for name, matrix in matrices(adata).items()}
     return {**settings(adata).get(slots.LAZY_LAYERS, {}), **{name: made for name, made in recipes.items() if made}}
 
 

@@ -8,6 +8,7 @@ from uuid import uuid4
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 from scipy.sparse import csr_matrix
 
 from .._calls.base import Calls
@@ -16,6 +17,7 @@ from .._genome.chromosomes import Genome
 from .._genome.intervals import Intervals
 from .._genome.spans import groups_within
 from . import slots
+from .selection import has_coordinates
 
 BLOCK_SIZE = 2**25
 """Calls plus dense entries in one block of a lazy layer."""
@@ -29,8 +31,6 @@ class _Counted:
     regions: Intervals
 
     def includes(self, var: pd.DataFrame) -> bool:
-        if not set(slots.COORDINATES) <= set(var) or var[slots.COORDINATES].isna().any(axis=None):
-            return False
         wanted = Intervals.from_frame(var, self.genome)
         pairs = (wanted.starts, self.regions.starts), (wanted.ends, self.regions.ends)
         return all(np.array_equal(keys, known) or pd.Index(keys).isin(known).all() for keys, known in pairs)
@@ -41,8 +41,8 @@ def lazy_name(layer: str) -> str:
     return f"scmeth-{layer}-{uuid4().hex}"
 
 
-def lazy_recipe(array: Any, var: pd.DataFrame) -> str | None:
-    """Which of our lazy layers an array is, so that it can be made again from the coordinates in `var`.
+def lazy_recipe(array: Any, adata: AnnData) -> str | None:
+    """Which of our lazy layers an array is, so that it can be made again from the coordinates in `.var`.
 
     None for any other array, such as one that the user has computed with, and after the coordinates were edited.
     """
@@ -52,7 +52,7 @@ def lazy_recipe(array: Any, var: pd.DataFrame) -> str | None:
     made = {name.split("-")[1]: array.dask.layers[name] for name in steps}
     graph = made.get(slots.METHYLATED) or made[slots.UNMETHYLATED]
     counted = next(task for task in graph.values() if isinstance(task, _Counted))
-    if not counted.includes(var):
+    if not (has_coordinates(adata) and counted.includes(adata.var)):
         return None
     return next(name for name in (slots.RATE, slots.WEIGHT, slots.METHYLATED, slots.UNMETHYLATED) if name in made)
 

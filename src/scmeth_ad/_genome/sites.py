@@ -12,22 +12,18 @@ from .tile import Tile
 
 
 class SiteIndex:
-    """Numbers the distinct keys in genomic order, in linear time, with one bit per base.
+    """Numbers the distinct keys in genomic order, in linear time, with one bit per base."""
 
-    `extremes` must hold each chromosome's lowest and highest key; the keys themselves will do.
-    """
-
-    def __init__(self, extremes: np.ndarray, key_arrays: Iterable[np.ndarray]) -> None:
-        n_chroms = (int(extremes.max(initial=0)) >> POSITION_BITS) + 1
+    def __init__(self, keys: np.ndarray) -> None:
+        n_chroms = (int(keys.max(initial=0)) >> POSITION_BITS) + 1
         lowest, highest = np.full(n_chroms, POSITION_MASK), np.full(n_chroms, -1)
-        _widen(extremes, lowest, highest)
+        _widen(keys, lowest, highest)
         n_words = np.maximum((highest >> 6) - (lowest >> 6) + 1, 0)
         require_memory(8 * n_words.sum(), "An index of the sites", "Check that the positions are genomic.")
         first_word = np.cumsum(n_words) - n_words
         self._shifts = first_word - (lowest >> 6) - (np.arange(n_chroms) << (POSITION_BITS - 6))
         self._words = np.zeros(n_words.sum(), dtype=np.int64)
-        for keys in key_arrays:
-            _mark(keys, self._shifts, self._words)
+        _mark(keys, self._shifts, self._words)
         used = np.flatnonzero(self._words)
         n_sites = np.bitwise_count(self._words[used].view(np.uint64)).astype(np.int64)
         self._before = np.empty(len(self._words), dtype=np.int64)
@@ -35,10 +31,6 @@ class SiteIndex:
         self.keys = np.empty(n_sites.sum(), dtype=np.int64)
         word_keys = (used - self._shifts[np.searchsorted(first_word, used, side="right") - 1]) << 6
         _list_bits(self._words[used], word_keys, self.keys)
-
-    @classmethod
-    def of(cls, keys: np.ndarray) -> "SiteIndex":
-        return cls(keys, [keys])
 
     def number(self, keys: np.ndarray) -> np.ndarray:
         """The place in `self.keys` of each key. Every key must be one that was indexed."""

@@ -15,11 +15,11 @@ from .._data.calls import is_store_backed
 from .._data.record import is_non_cpg, step_parameters
 from .._data.selection import column
 from .._genome.chromosomes import some_names
+from ..pl._trees import MAX_CELLS
 from ..report import Results
 from ._console import note, say
 
 MIN_CELLS_FOR_CLUSTERS = 50
-MAX_CELLS_FOR_TREE = 5000
 MIXTURE_WINDOWS = 20_000
 MAX_DENSE_ENTRIES = 25_000_000
 
@@ -81,19 +81,23 @@ def _optional(step: str) -> Iterator[None]:
         note(f"{step} was skipped. {error}")
 
 
+def _min_cells(adata: AnnData) -> int:
+    """The cells that must cover a window: the usual five, or half of a very small set."""
+    return int(np.clip(adata.n_obs // 2, 2, 5))
+
+
 def _rank_windows(adata: AnnData, settings: Settings) -> None:
     size = settings.size or (100_000 if is_non_cpg(adata) else 3000)
     step = settings.step or (size if is_non_cpg(adata) else max(1, size // 5))
     say(f"Counting {adata.obs[slots.N_SITES].sum():,} calls of {adata.n_obs:,} cells in windows")
     pp.window_counts(adata, size=size, step=step, n_jobs=settings.n_jobs)
     say(f"Ranking {adata.n_vars:,} windows by variance")
-    min_cells = int(np.clip(adata.n_obs // 2, 2, 5))
-    pp.highly_variable_sites(adata, n_top=settings.n_top, min_cells=min_cells, n_jobs=settings.n_jobs)
+    pp.highly_variable_sites(adata, n_top=settings.n_top, min_cells=_min_cells(adata), n_jobs=settings.n_jobs)
     if adata.var[slots.HIGHLY_VARIABLE].mean() > 0.5:
         note(
             f"There are only {adata.n_vars:,} windows, so most count as highly variable. Lower --n-top to be choosier."
         )
-    if adata.n_obs <= MAX_CELLS_FOR_TREE:
+    if adata.n_obs <= MAX_CELLS:  # beyond that, the figures cluster a subsample
         tl.distances(adata, n_jobs=settings.n_jobs)
         tl.dendrogram(adata, n_clusters=2, n_jobs=settings.n_jobs)
 
@@ -112,9 +116,8 @@ def _embed(windows: AnnData, settings: Settings) -> AnnData:
         mask = np.ones(regions.n_vars, dtype=bool)
     else:
         say("Finding variable regions")
-        min_cells = int(np.clip(windows.n_obs // 2, 2, 5))
         regions = pp.variable_regions(
-            windows, min_cells=min_cells, batch_key=settings.batch_key, n_jobs=settings.n_jobs, copy=True
+            windows, min_cells=_min_cells(windows), batch_key=settings.batch_key, n_jobs=settings.n_jobs, copy=True
         )
         mask = None
     assert regions is not None

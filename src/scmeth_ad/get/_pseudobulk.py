@@ -125,7 +125,7 @@ def _by_site(
         for pool in map_stripes(task, calls_of(calls, rows), n_jobs=n_jobs, progress="Pooling"):
             pools.append((code, pool))
             require_room(n_sites := n_sites + len(pool.keys))
-    index = SiteIndex.of(np.concatenate([pool.keys for _, pool in pools]))
+    index = SiteIndex(np.concatenate([pool.keys for _, pool in pools]))
     require_room(len(index.keys))
     sums = np.zeros((3, len(groups), len(index.keys)), dtype=np.int64)
     for code, pool in pools:
