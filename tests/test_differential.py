@@ -271,7 +271,7 @@ def test_store_chunks_order_and_cluster_give_the_same(tmp_path, request, monkeyp
     expected = results(in_memory)
     assert all(len(table) for table in expected)
     stored = stored[np.random.default_rng(0).permutation(45)].copy()
-    with Client(processes=False, n_workers=1, dashboard_address=None, protocol="inproc"):
+    with Client(processes=False, n_workers=1, dashboard_address="127.0.0.1:0", protocol="inproc"):
         found = results(stored)
     request.getfixturevalue("tiny_chunks")
     monkeypatch.setattr("scmeth_ad._stats.design.BLOCK_SUMS", 2000)

@@ -229,6 +229,11 @@ def test_a_cluster_gives_the_same(tmp_path, tiny_chunks):
 
     expected = results()
     with Client(
-        processes=False, protocol="tcp://", host="127.0.0.1", n_workers=1, threads_per_worker=2, dashboard_address=None
+        processes=False,
+        protocol="tcp://",
+        host="127.0.0.1",
+        n_workers=1,
+        threads_per_worker=2,
+        dashboard_address="127.0.0.1:0",
     ):
         np.testing.assert_equal(results(), expected)

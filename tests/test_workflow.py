@@ -122,12 +122,12 @@ def test_subset_and_reordered(folder, store):
 
 @contextmanager
 def local_cluster():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": "127.0.0.1:0"}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster) as client:
         yield client
 
 
-@pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore:Port 8787")
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
 def test_on_a_cluster_that_loses_a_worker(folder, expected, tmp_path, monkeypatch):
     sources = list_cells(folder)
     load, marker, parent = sources[20].load, tmp_path / "died", os.getpid()
