@@ -1,7 +1,11 @@
-"""Checks of arguments."""
+"""Checks of arguments, and the error for data that cannot support a step."""
 
 from collections.abc import Collection
 from numbers import Real
+
+
+class TooLittleDataError(ValueError):
+    """The request is sound, but the cells or calls are too few for it. Only this lets `scmeth run` skip a step."""
 
 
 def check_choice(name: str, value: object, choices: Collection[object]) -> None:
