@@ -22,7 +22,7 @@ from harness import SETS, WORK, dataset, measure, methscan, print_table, run_pyt
 from isal import igzip
 
 import scmeth_ad as scm
-from scmeth_ad.io._reading.formats import FORMATS, Format
+from scmeth_ad.io._calls.formats import FORMATS, Format
 
 ALLCOOLS = os.environ.get("ALLCOOLS", "allcools")
 BIN_SIZE = 100_000

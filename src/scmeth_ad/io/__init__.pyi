@@ -6,6 +6,6 @@ from ._h5ad import read_h5ad as read_h5ad
 from ._h5ad import write as write
 from ._read import read as read
 from ._regions import read_regions as read_regions
-from ._sample_sheet import add_sample_sheet as add_sample_sheet
+from ._sheets import add_sample_sheet as add_sample_sheet
 from ._store import attach as attach
 from ._store import open as open

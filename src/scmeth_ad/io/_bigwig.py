@@ -16,7 +16,7 @@ from .._support.checks import whole_number
 from .._support.files import FilePath
 from .._support.log import warn
 from ._bigwig_file import Piece, write_file, zoom_widths
-from ._tables import read_lines
+from ._text import read_lines
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from .._data.record import update_settings
 from .._genome.chromosomes import some_names
 from .._genome.intervals import interval_names
 from .._support.checks import check_choice
-from ._reading.contexts import normal_context
+from ._calls.contexts import normal_context
 
 
 def from_counts(

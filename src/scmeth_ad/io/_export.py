@@ -23,10 +23,10 @@ from .._genome.intervals import genomic_order, interval_names
 from .._support.checks import check_choice, whole_number
 from .._support.files import FilePath, written_whole
 from .._support.log import warn
-from ._bed import as_text
 from ._bigwig import bin_stripe, chromosomes, whole_bins, write_track
 from ._group_files import group_paths, written_together
 from ._regions import own_regions
+from ._text import as_text
 
 
 def write_bed(

@@ -14,12 +14,12 @@ from .._genome.chromosomes import Names, matches, some_names
 from .._support.files import FilePath
 from .._support.log import warn
 from .._support.parallel import n_threads
-from ._reading.containers import methscan_batch
-from ._reading.options import Options
-from ._reading.reference import cpg_starts
-from ._reading.sources import Paths, cell_sources
+from ._calls.containers import methscan_batch
+from ._calls.options import Options
+from ._calls.reference import cpg_starts
+from ._calls.sources import Paths, cell_sources
 from ._regions import read_regions
-from ._sample_sheet import add_sample_sheet
+from ._sheets import add_sample_sheet
 
 
 def read(

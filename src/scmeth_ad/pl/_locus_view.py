@@ -11,8 +11,7 @@ from .._calls.base import Calls
 from .._data import slots
 from .._genome.chromosomes import MAX_LENGTH, Genome, make_keys, split_keys
 from .._genome.intervals import Region, parse_region
-from ..io._genes import gene_models
-from ..io._regions import Regions, read_regions
+from ..io._regions import Regions, gene_models, read_regions
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,7 @@ from .._data.counts import reduce_over_cells
 from .._data.selection import MaskVar, variable_or_all
 from .._genome.chromosomes import POSITION_MASK, Genome
 from .._genome.intervals import Intervals
-from ..io._gtf import is_gtf, read_exons
-from ..io._regions import Regions, describe, locate_regions, own_regions
+from ..io._regions import Regions, describe, is_gtf, locate_regions, own_regions, read_exons
 
 CONTROLS_PER_REGION = 20
 FEWEST_CONTROLS = 50_000

@@ -5,7 +5,7 @@ import unicodedata
 import numpy as np
 import pandas as pd
 
-from .._support.log import warn
+from ..._support.log import warn
 
 _MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "<NA>", "#N/A", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!")
 # A leading zero marks a label. An exponent needs its sign, because 1E5 is also the name of a well.

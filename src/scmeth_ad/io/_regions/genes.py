@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from .._genome.chromosomes import Genome, natural_order, some_names
-from .._genome.intervals import Intervals
-from ._gtf import is_gtf, read_exons
-from ._regions import Regions, describe, read_rows
+from ..._genome.chromosomes import Genome, natural_order, some_names
+from ..._genome.intervals import Intervals
+from .gtf import is_gtf, read_exons
+from .reading import Regions, describe, read_rows
 
 
 def gene_models(source: Regions, chrom: str, start: int, end: int) -> pd.DataFrame:

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import scmeth_ad as scm
-from scmeth_ad.io._genes import gene_models
+from scmeth_ad.io._regions import gene_models
 
 BED = "chr1\t100\t200\ta\t0\t+\nchr2\t100000\t100300\tb\t0\t-\n"
 ROWS = [["chr1", 100, 200, "a", "+"], ["chr2", 100000, 100300, "b", "-"]]

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from .._tables import SUM_ROWS
+from .._text.tables import SUM_ROWS
 from .checks import Check, row_checks, whole_number_checks
 from .formats import LABELS, RATES, WHOLE_NUMBERS, Format
 from .text import COMMENT, WHITESPACE, FileFault, Head

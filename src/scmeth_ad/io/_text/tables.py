@@ -4,9 +4,12 @@ import csv
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 from isal import igzip, isal_zlib
 
-from .._support.files import FilePath
+from ..._support.files import FilePath
 
 SUM_ROWS = ("total", "totals", "sum", "grand total")
 SEPARATORS = "\t,;| "
@@ -56,3 +59,8 @@ def split_rows(lines: Iterable[str], separator: str, *, line_breaks: bool = True
             number = reader.line_num + 1
     except csv.Error as error:
         raise ValueError(f"line {number}: {error}. Look for a quote that is never closed.") from None
+
+
+def as_text(values: pd.Series) -> pl.Series:
+    """Any column as text, which is empty where a value is missing."""
+    return pl.Series(pa.array(values.astype("string[pyarrow]"))).fill_null("")

@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._data import slots
-from .._data.selection import has_coordinates
-from .._genome.chromosomes import Genome, natural_order, some_names
-from .._genome.intervals import Intervals
-from .._support.checks import check_choice, whole_number
-from .._support.files import FilePath
-from .._support.log import logger
-from ._bed import read_bed, regions_from_frame
-from ._gtf import is_gtf, read_features
+from ..._data import slots
+from ..._data.selection import has_coordinates
+from ..._genome.chromosomes import Genome, natural_order, some_names
+from ..._genome.intervals import Intervals
+from ..._support.checks import check_choice, whole_number
+from ..._support.files import FilePath
+from ..._support.log import logger
+from .bed import read_bed, regions_from_frame
+from .gtf import is_gtf, read_features
 
 Regions: TypeAlias = FilePath | pd.DataFrame
 

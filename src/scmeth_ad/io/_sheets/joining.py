@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._data import slots
-from .._data.record import settings, writable
-from .._genome.chromosomes import some_names
-from .._support.files import FilePath
-from .._support.log import warn
-from ._sheet_values import typed
-from ._tables import SEPARATORS, read_lines, split_rows
+from ..._data import slots
+from ..._data.record import settings, writable
+from ..._genome.chromosomes import some_names
+from ..._support.files import FilePath
+from ..._support.log import warn
+from .._text.tables import SEPARATORS, read_lines, split_rows
+from .values import typed
 
 _MEASURED = (slots.N_SITES, slots.N_METHYLATED, slots.N_UNMETHYLATED, slots.MEAN_METHYLATION)
 _NAME_HEADINGS = ("cell", "cellid", "cellname", "barcode", "sample", "sampleid", "obsnames", "file", "filename", "path")

@@ -7,10 +7,10 @@ from urllib.parse import unquote
 import pandas as pd
 import polars as pl
 
-from .._genome.chromosomes import some_names
-from .._support.files import FilePath
-from ._bed import positions
-from ._tables import line_blocks
+from ..._genome.chromosomes import some_names
+from ..._support.files import FilePath
+from .._text.tables import line_blocks
+from .bed import positions
 
 _ROW = re.compile(r"[^\t]+\t[^\t]*\t[^\t]*[A-Za-z][^\t]*\t[\d.e+]+\t[\d.e+]+\t[^\t]*\t[-+.?]\t[012.](\t|$)")
 _FIELDS = ["chrom", "source", "type", "start", "end", "score", "strand", "phase", "attributes"]

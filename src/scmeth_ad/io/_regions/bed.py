@@ -7,12 +7,11 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 import polars as pl
-import pyarrow as pa
 
-from .._genome.chromosomes import MAX_LENGTH, some_names
-from .._genome.intervals import interval_names
-from .._support.files import FilePath
-from ._tables import SEPARATORS, SUM_ROWS, read_lines, split_rows
+from ..._genome.chromosomes import MAX_LENGTH, some_names
+from ..._genome.intervals import interval_names
+from ..._support.files import FilePath
+from .._text.tables import SEPARATORS, SUM_ROWS, as_text, read_lines, split_rows
 
 _BED_COLUMNS = {"chrom": 0, "start": 1, "end": 2, "name": 3, "strand": 5, "block_sizes": 10, "block_starts": 11}
 _SPELLINGS = {
@@ -72,11 +71,6 @@ def _trimmed_text(values: pd.Series) -> pl.Series:
     if isinstance(values.dtype, np.dtype) and values.dtype.kind in "iu":
         return pl.Series(values.to_numpy()).cast(pl.String)
     return as_text(values).str.strip_chars()
-
-
-def as_text(values: pd.Series) -> pl.Series:
-    """Any column as text, which is empty where a value is missing."""
-    return pl.Series(pa.array(values.astype("string[pyarrow]"))).fill_null("")
 
 
 def _named_columns(header: Sequence[object]) -> dict[str, int] | None:

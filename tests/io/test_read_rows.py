@@ -40,7 +40,7 @@ SAVED = {
 @pytest.mark.parametrize("block_bytes", [300, 2**23])
 @pytest.mark.parametrize("way", SAVED)
 def test_files_as_people_save_them(tmp_path, way, block_bytes, monkeypatch):
-    monkeypatch.setattr("scmeth_ad.io._reading.text.BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr("scmeth_ad.io._calls.text.BLOCK_BYTES", block_bytes)
     assert found(read(save(tmp_path / "a.cov", SAVED[way]))) == expected(CALLS)
 
 
@@ -75,7 +75,7 @@ def test_exponents_rows_without_reads_and_large_numbers(tmp_path):
     ],
 )
 def test_a_bad_row_is_named_with_its_file_line_and_cause(tmp_path, row, cause, line, monkeypatch):
-    monkeypatch.setattr("scmeth_ad.io._reading.text.BLOCK_BYTES", 700)
+    monkeypatch.setattr("scmeth_ad.io._calls.text.BLOCK_BYTES", 700)
     lines = TEXT.splitlines()
     lines.insert(line - 1, row.replace(" ", "\t"))
     with pytest.raises(ValueError, match=rf"bad\.cov\.gz, line {line + 1}: .*{cause}"):
@@ -156,7 +156,7 @@ any_calls = st.lists(
 def test_any_rows_in_any_format_and_blocks_add_up(tmp_path_factory, calls, producer, block_bytes, line_end):
     path = tmp_path_factory.getbasetemp() / f"any{WRITERS[producer][0]}"
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("scmeth_ad.io._reading.text.BLOCK_BYTES", block_bytes)
+        patch.setattr("scmeth_ad.io._calls.text.BLOCK_BYTES", block_bytes)
         adata = read(save(path, table(calls, producer).replace("\n", line_end)))
     truth = expected(calls)
     assert found(adata) == truth
@@ -235,7 +235,7 @@ def test_spike_ins_give_the_conversion_rate_and_stay_in_the_calls(tmp_path):
 
 @pytest.mark.parametrize("producer", ["allc", "report", "cgmap", "modkit", "methylkit", "bismark", "zero"])
 def test_the_strands_of_a_cpg_meet_only_when_merged(tmp_path, producer, monkeypatch):
-    monkeypatch.setattr("scmeth_ad.io._reading.reference.BLOCK_BYTES", 7)
+    monkeypatch.setattr("scmeth_ad.io._calls.reference.BLOCK_BYTES", 7)
     write(tmp_path, [Call("1", 100, 1, 0, "+")], producer, "a")
     write(tmp_path, [Call("1", 101, 0, 1, "-"), Call("1", 102, 2, 0, "+"), Call("1", 103, 1, 1, "-")], producer, "b")
     assert scm.get.sites(read(tmp_path)).n_vars == 4

@@ -9,9 +9,9 @@ from call_files import MODKIT, WITH_CONTEXTS, WRITERS, Call, expected, found, ra
 from scipy.sparse import csr_matrix, save_npz
 
 import scmeth_ad as scm
-from scmeth_ad.io._reading.formats import NAMES
+from scmeth_ad.io._calls.formats import NAMES
 
-DOCS = Path(__file__).parents[1] / "docs" / "formats.md"
+DOCS = Path(__file__).parents[2] / "docs" / "formats.md"
 ALL_CONTEXTS = ("CGA", "CAG", "CTT", "CCA")
 
 
@@ -221,7 +221,7 @@ def test_non_cpg_calls_give_variable_sites_at_their_low_rates(tmp_path):
 
 @pytest.mark.parametrize("version", [1, 2])
 def test_amethyst(tmp_path, version, monkeypatch):
-    monkeypatch.setattr("scmeth_ad.io._reading.containers._BLOCK_ROWS", 25)
+    monkeypatch.setattr("scmeth_ad.io._calls.containers._BLOCK_ROWS", 25)
     cells = {"AC+GT": random_calls(1, contexts=ALL_CONTEXTS), "TT+AA": random_calls(2, contexts=ALL_CONTEXTS)}
     fields = [("chr", "S10"), ("pos", int), *([("t", int), ("c", int)] if version == 1 else [("c", int), ("t", int)])]
     with h5py.File(tmp_path / "plate.h5", "w") as file:
@@ -246,7 +246,7 @@ def test_amethyst(tmp_path, version, monkeypatch):
 
 @pytest.mark.parametrize("batch_bytes", [1, 2**28])
 def test_methscan_directory(tmp_path, batch_bytes, monkeypatch):
-    monkeypatch.setattr("scmeth_ad.io._reading.containers._BATCH_BYTES", batch_bytes)
+    monkeypatch.setattr("scmeth_ad.io._calls.containers._BATCH_BYTES", batch_bytes)
     save(tmp_path / "column_header.txt", "b\na\n")
     save_npz(tmp_path / "1.npz", csr_matrix(([1, -1, -1], ([42, 42, 50], [0, 1, 1])), dtype=np.int8))
     save_npz(tmp_path / "X.npz", csr_matrix(([1], ([7], [1])), dtype=np.int8))
