@@ -22,21 +22,11 @@ _SLOT = 6_000
 
 
 @dataclass(frozen=True)
-class SimulatedGenome:
-    """CpGs on chromosomes laid end to end. A coordinate counts bases from the start of the first."""
+class Chromosomes:
+    """Chromosomes laid end to end. A coordinate counts bases from the start of the first."""
 
     chrom_names: list[str]
     chrom_edges: NDArray[np.int64]
-    cpgs: NDArray[np.int64]
-    # Inside a planted region this is only the site's departure from the region's level.
-    logits: NDArray[np.float32]
-    # The planted region that holds each CpG, or -1.
-    region_of_cpg: NDArray[np.int32]
-    regions: NDArray[np.int64]
-    islands: NDArray[np.int64]
-    # The share of reads that start before each of `depth_edges`.
-    depth_edges: NDArray[np.float64]
-    depth_shares: NDArray[np.float64]
 
     @property
     def size(self) -> int:
@@ -47,6 +37,22 @@ class SimulatedGenome:
         counts = np.diff(np.searchsorted(coordinates, self.chrom_edges))
         chrom_index = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
         return chrom_index, coordinates - np.repeat(self.chrom_edges[:-1], counts)
+
+
+@dataclass(frozen=True)
+class SimulatedGenome(Chromosomes):
+    """The CpGs, and what all cells have in common."""
+
+    cpgs: NDArray[np.int64]
+    # Inside a planted region this is only the site's departure from the region's level.
+    logits: NDArray[np.float32]
+    # The planted region that holds each CpG, or -1.
+    region_of_cpg: NDArray[np.int32]
+    regions: NDArray[np.int64]
+    islands: NDArray[np.int64]
+    # The share of reads that start before each of `depth_edges`.
+    depth_edges: NDArray[np.float64]
+    depth_shares: NDArray[np.float64]
 
     def table(self, intervals: NDArray[np.int64]) -> pd.DataFrame:
         """Return sorted rows of (start, end) coordinates as a BED-like table."""

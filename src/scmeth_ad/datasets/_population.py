@@ -108,3 +108,12 @@ def draw_labels(prefix: str, edges: NDArray[np.float64], quantiles: NDArray[np.f
 def shuffled_quantiles(n_cells: int, rng: np.random.Generator) -> NDArray[np.float64]:
     """Return evenly spaced quantiles, so that groups get their share of cells to within one."""
     return (rng.permutation(n_cells) + 0.5) / n_cells
+
+
+def relative_depths(n_cells: int, spread: float, rng: np.random.Generator) -> NDArray[np.float64]:
+    """Return log-normal factors with a mean of one."""
+    return rng.lognormal(-(spread**2) / 2, spread, n_cells)
+
+
+def cell_names(n_cells: int) -> pd.Index:
+    return pd.Index([f"cell_{i:0{len(str(n_cells - 1))}d}" for i in range(n_cells)], dtype=object)

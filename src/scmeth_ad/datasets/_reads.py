@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ._genome import SimulatedGenome
+from ._genome import Chromosomes, SimulatedGenome
 from ._population import PlantedRegions, expit
 
 READ_LENGTH = 120
@@ -63,11 +63,11 @@ class Experiment:
         coordinates = self.genome.cpgs[cpg]
 
         allele, strand = rng.integers(0, 2, (2, n_reads), dtype=np.int8)
-        methylated = _allele_draws(coordinates, allele[read], rng) < self._levels(cell, cpg, coordinates, rng)
+        methylated = allele_draws(coordinates, allele[read], rng) < self._levels(cell, cpg, coordinates, rng)
         # Conversion comes before PCR, so duplicates repeat its errors.
         methylated[rng.integers(0, len(read), rng.binomial(len(read), self.error_rate))] ^= True
         copies = np.minimum(rng.geometric(1 - self.duplicate_rate, n_reads), _MAX_COPIES)
-        return self._pile_up(coordinates + strand[read], copies[read], methylated)
+        return pile_up(self.genome, coordinates + strand[read], copies[read], methylated)
 
     def _draw_reads(self, coverage: float, rng: np.random.Generator) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         """Return the first CpG and the number of CpGs of each read that holds any."""
@@ -93,20 +93,32 @@ class Experiment:
         levels[planted] = self.planted.levels(regions[planted], logits[planted], weights)
         return levels
 
-    def _pile_up(
-        self, coordinates: NDArray[np.int64], copies: NDArray[np.int64], methylated: NDArray[np.bool_]
-    ) -> Rows:
-        # Sorting one packed integer is several times faster than argsort and three look-ups.
-        packed = coordinates << 8 | copies << 1 | methylated
-        packed.sort()
-        coordinates, copies = packed >> 8, packed >> 1 & _MAX_COPIES
-        last = np.flatnonzero(np.diff(coordinates, append=-1))
-        total = np.diff(np.cumsum(copies)[last], prepend=0)
-        n_methylated = np.diff(np.cumsum(copies * (packed & 1))[last], prepend=0)
-        return Rows(*self.genome.locate(coordinates[last]), n_methylated, total - n_methylated)
+
+def sites_of_reads(
+    sites: NDArray[np.int64], starts: NDArray[np.int64], ends: NDArray[np.int64]
+) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Return, for each call, the index of its read and of its site."""
+    first = np.searchsorted(sites, starts)
+    counts = np.searchsorted(sites, ends) - first
+    read = np.repeat(np.arange(len(counts)), counts)
+    return read, np.arange(len(read)) + (first - np.cumsum(counts) + counts)[read]
 
 
-def _allele_draws(
+def pile_up(
+    chromosomes: Chromosomes, coordinates: NDArray[np.int64], copies: NDArray[np.int64], methylated: NDArray[np.bool_]
+) -> Rows:
+    """Add up the calls at each cytosine."""
+    # Sorting one packed integer is several times faster than argsort and three look-ups.
+    packed = coordinates << 8 | copies << 1 | methylated
+    packed.sort()
+    coordinates, copies = packed >> 8, packed >> 1 & _MAX_COPIES
+    last = np.flatnonzero(np.diff(coordinates, append=-1))
+    total = np.diff(np.cumsum(copies)[last], prepend=0)
+    n_methylated = np.diff(np.cumsum(copies * (packed & 1))[last], prepend=0)
+    return Rows(*chromosomes.locate(coordinates[last]), n_methylated, total - n_methylated)
+
+
+def allele_draws(
     coordinates: NDArray[np.int64], allele: NDArray[np.int8], rng: np.random.Generator
 ) -> NDArray[np.float32]:
     """Return a uniform number for each CpG on an allele; the CpG is methylated if that is below its level.

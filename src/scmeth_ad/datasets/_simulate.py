@@ -5,18 +5,17 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from .._calls.cell import CellCalls, CellSource
-from .._data.building import anndata_from_sources
 from .._support.checks import whole_number
+from ._checks import check_range
+from ._delivery import deliver
 from ._genome import draw_genome
-from ._population import draw_labels, plant_regions, shuffled_quantiles
+from ._population import cell_names, draw_labels, plant_regions, relative_depths, shuffled_quantiles
 from ._reads import EFFECT_BIN, Cell, Experiment
 
 _BASES_PER_REGION = 100_000
@@ -123,9 +122,9 @@ def simulate(
     """
     n_cells, n_types = whole_number("n_cells", n_cells), whole_number("n_types", n_types)
     n_donors, n_batches = whole_number("n_donors", n_donors), whole_number("n_batches", n_batches)
-    _check_range(0, 10, coverage=coverage, drift=drift, donor_effect=donor_effect, batch_effect=batch_effect)
-    _check_range(0, 2, depth_spread=depth_spread)
-    _check_range(0, 0.9, duplicate_rate=duplicate_rate, error_rate=error_rate)
+    check_range(0, 10, coverage=coverage, drift=drift, donor_effect=donor_effect, batch_effect=batch_effect)
+    check_range(0, 2, depth_spread=depth_spread)
+    check_range(0, 0.9, duplicate_rate=duplicate_rate, error_rate=error_rate)
     if n_three_level_regions and n_types < 3:
         raise ValueError(f"`n_three_level_regions` needs `n_types` of 3 or more, not {n_types}.")
     sizes = _named_sizes(chrom_sizes)
@@ -157,16 +156,15 @@ def simulate(
     types = draw_labels("type", type_edges, pseudotime)
     donors = draw_labels("donor", np.linspace(0, 1, n_donors + 1), shuffled_quantiles(n_cells, donor_rng))
     batches = draw_labels("batch", np.linspace(0, 1, n_batches + 1), shuffled_quantiles(n_cells, batch_rng))
-    coverages = coverage * type_depths[types.codes] * cell_rng.lognormal(-(depth_spread**2) / 2, depth_spread, n_cells)
+    coverages = coverage * type_depths[types.codes] * relative_depths(n_cells, depth_spread, cell_rng)
     batch_levels = batch_effect * (np.arange(n_batches) - (n_batches - 1) / 2) / max(n_batches - 1, 1)
     shifts = cell_rng.normal(0, drift, n_cells) + batch_levels[batches.codes]
     seeds = cell_rng.integers(0, 2**63, n_cells)
-    names = [f"cell_{i:0{len(str(n_cells - 1))}d}" for i in range(n_cells)]
     traits = map(Cell, seeds, types.codes, pseudotime, coverages, shifts, donors.codes, batches.codes)
-    cells = dict(zip(names, traits, strict=True))
+    cells = [partial(experiment.sequence, cell) for cell in traits]
 
     obs = pd.DataFrame(
-        {"cell_type": types, "true_coverage": coverages, "true_shift": shifts}, index=pd.Index(names, dtype=object)
+        {"cell_type": types, "true_coverage": coverages, "true_shift": shifts}, index=cell_names(n_cells)
     )
     if trajectory:
         obs["pseudotime"] = pseudotime
@@ -179,31 +177,12 @@ def simulate(
         "islands": genome.table(genome.islands),
     }
 
-    if path is not None:
-        from ._writing import write_folder
-
-        write_folder(Path(path).expanduser(), experiment, cells, tables={"cells": obs, **truth}, n_jobs=n_jobs)
-        return AnnData(obs=obs, uns={"truth": truth})
-    sources = [CellSource(name, partial(_load, experiment, cell)) for name, cell in cells.items()]
-    adata = anndata_from_sources(sources, context="CG", n_jobs=n_jobs, progress=False)
-    adata.obs = obs.join(adata.obs)
-    adata.uns["truth"] = truth
-    return adata
-
-
-def _load(experiment: Experiment, cell: Cell) -> CellCalls:
-    return CellCalls.from_rows(experiment.genome.chrom_names, *experiment.sequence(cell))
+    return deliver(genome, cells, obs, truth, path=path, n_jobs=n_jobs)
 
 
 def _local_shifts(n_groups: int, effect: float, genome_size: int, rng: np.random.Generator) -> NDArray[np.float32]:
     shifts = rng.standard_normal((n_groups, genome_size // EFFECT_BIN + 1), dtype=np.float32)
     return shifts * np.float32(effect if n_groups > 1 else 0)
-
-
-def _check_range(lowest: float, highest: float, /, **values: float) -> None:
-    for name, value in values.items():
-        if not lowest <= value <= highest:
-            raise ValueError(f"`{name}` must be between {lowest} and {highest}, not {value}.")
 
 
 def _named_sizes(chrom_sizes: Sequence[int] | Mapping[str, int]) -> dict[str, int]:

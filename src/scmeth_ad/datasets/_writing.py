@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -14,15 +14,16 @@ from numpy.typing import NDArray
 
 from .._support.files import written_whole
 from .._support.parallel import map_ordered
-from ._reads import Cell, Experiment, Rows
+from ._genome import Chromosomes
+from ._reads import Rows
 
 _WHOLE_PERCENTS = pl.Series([str(percent) for percent in range(101)])
 
 
 def write_folder(
     folder: Path,
-    experiment: Experiment,
-    cells: Mapping[str, Cell],
+    chromosomes: Chromosomes,
+    cells: Mapping[str, Callable[[], Rows]],
     *,
     tables: Mapping[str, pd.DataFrame],
     n_jobs: int | None,
@@ -34,10 +35,10 @@ def write_folder(
         if path.exists():
             raise FileExistsError(f"{path} exists, and simulated cells never replace a file. Choose another folder.")
     (folder / "truth").mkdir(parents=True, exist_ok=True)
-    chrom_names = pl.Series(experiment.genome.chrom_names)
+    chrom_names = pl.Series(chromosomes.chrom_names)
 
     def write_cell(path: Path) -> None:
-        compressed = igzip.compress(_coverage_text(experiment.sequence(cell_paths[path]), chrom_names), 2, mtime=0)
+        compressed = igzip.compress(_coverage_text(cell_paths[path](), chrom_names), 2, mtime=0)
         with written_whole(path) as temporary:
             temporary.write_bytes(compressed)
 
