@@ -15,8 +15,9 @@ ROOT = Path(scm.__file__).parent
 LAYERS = [
     {"_support"},
     {"_genome"},
-    {"_stats"},
     {"_calls"},
+    {"_model"},
+    {"_methods"},
     {"_data"},
     {"io", "_concat"},
     {"pp"},

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._stats.rates import rate, weight
+from .._methods.smallwood.rates import rate, weight
 from .._support.memory import require_memory
 from .._support.parallel import map_ordered
 from . import slots

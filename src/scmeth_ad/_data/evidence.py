@@ -9,12 +9,12 @@ from anndata import AnnData
 from scipy.sparse import csr_matrix
 
 from .._calls.counting import require_entry_memory
-from .._calls.evidence import Block, Statistic, agreement_sums, column_blocks, run_on_counts, run_on_stripe
 from .._calls.matrices import assemble
 from .._calls.stripes import map_regions, map_stripes
 from .._genome.tile import stack
-from .._stats import discount as discounts
-from .._stats.discount import Discount
+from .._methods.mixture import discount as discounts
+from .._methods.mixture.discount import Discount
+from .._methods.mixture.evidence import Block, Statistic, agreement_sums, column_blocks, run_on_counts, run_on_stripe
 from .._support.memory import require_memory
 from .._support.parallel import map_ordered
 from .calls import get_calls, has_calls

@@ -4,11 +4,11 @@ import numpy as np
 from anndata import AnnData
 from scipy.sparse import csr_matrix
 
-from .._calls.evidence import Evidence, Results
 from .._genome.chromosomes import Genome
 from .._genome.intervals import Intervals
-from .._stats.discount import MARGIN, Discount
-from .._stats.latent_classes import Memberships
+from .._methods.mixture.discount import MARGIN, Discount
+from .._methods.mixture.evidence import Evidence, Results
+from .._methods.mixture.latent_classes import Memberships
 from . import slots
 from .evidence import map_evidence
 from .record import settings, step_parameters

@@ -5,9 +5,9 @@ import pandas as pd
 from anndata import AnnData
 from scipy.sparse import csr_matrix, issparse
 
-from .._calls.residuals import Residuals, region_residuals
 from .._genome.spans import offsets
-from .._stats.entries import with_data
+from .._methods.embedding.entries import with_data
+from .._methods.regions.residuals import Residuals, region_residuals
 from . import slots
 from .calls import carries_calls, get_calls
 from .counts import count_unit, get_counts, variable_intervals

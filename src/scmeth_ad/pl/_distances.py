@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from .._data import slots
 from .._data.layers import require_counts
 from .._data.selection import MaskVar, name_order, variable_or_all
-from .._stats.distances import linkage_of
+from .._methods.smallwood.distances import linkage_of
 from ..tl._dendrogram import linkage_method
 from ..tl._distances import cell_distances
 from ._colors import with_gaps

@@ -10,7 +10,7 @@ from .._calls.stripes import Stripe
 from .._genome.chromosomes import split_keys
 from .._genome.intervals import Intervals
 from .._genome.tile import Tile, stack
-from .._stats.rates import Variability, rate, variability, weight
+from .._methods.smallwood.rates import Variability, rate, variability, weight
 from .._support.checks import whole_number
 
 MAX_WINDOWS = 5000

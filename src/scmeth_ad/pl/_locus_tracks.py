@@ -13,7 +13,7 @@ from matplotlib.colors import Colormap
 from matplotlib.path import Path
 from matplotlib.ticker import MaxNLocator
 
-from .._stats.rates import Variability
+from .._methods.smallwood.rates import Variability
 from ._colors import GAP
 from ._heatmap import draw_matrix
 from ._locus_data import Windows

@@ -13,7 +13,7 @@ from .._data import slots
 from .._data.mixture import mixture_columns, read_memberships, variable_places
 from .._data.record import step_parameters
 from .._data.selection import MaskVar, groups_of
-from .._stats.components import best_apart, leading_components
+from .._methods.mixture.components import best_apart, leading_components
 from .._support.checks import whole_number
 from ._colors import annotations
 from ._heatmap import Side, heatmap

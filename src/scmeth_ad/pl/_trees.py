@@ -11,7 +11,7 @@ from .._data import slots
 from .._data.counts import get_counts
 from .._data.record import settings, step_parameters
 from .._data.selection import name_order
-from .._stats.distances import MAX_ITEMS
+from .._methods.smallwood.distances import MAX_ITEMS
 from .._support.checks import whole_number
 from .._support.log import logger
 from ..tl._dendrogram import Axis, stored_tree, tree_of

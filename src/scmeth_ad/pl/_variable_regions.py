@@ -13,7 +13,7 @@ from .._data.counts import get_counts, reduce_over_cells
 from .._data.layers import require_counts
 from .._data.record import is_non_cpg
 from .._data.selection import MaskVar, variable_or_all
-from .._stats.rates import rate, variability, weighted_moments
+from .._methods.smallwood.rates import rate, variability, weighted_moments
 from .._support.checks import whole_number
 from .._support.memory import require_memory
 from ._colors import check_vmax, rate_limit, with_gaps

@@ -8,7 +8,7 @@ from .._data.counts import reduce_over_cells
 from .._data.record import record_step, writable
 from .._data.selection import has_coordinates
 from .._genome.intervals import genomic_order
-from .._stats.rates import DOFS, Dof, variability, weighted_moments
+from .._methods.smallwood.rates import DOFS, Dof, variability, weighted_moments
 from .._support.checks import check_choice, check_probability, whole_number
 
 

@@ -7,15 +7,15 @@ import numpy as np
 from anndata import AnnData
 from threadpoolctl import threadpool_limits
 
-from .._calls.discovery import discover
-from .._calls.residuals import region_residuals
-from .._calls.scans import Scan
 from .._data import slots
 from .._data.calls import get_calls
 from .._data.record import record_step
 from .._data.residuals import batch_numbers, store_residuals
 from .._data.variables import count_layers_for, replace_variables
 from .._genome.chromosomes import listed_names, matches
+from .._methods.regions.discovery import discover
+from .._methods.regions.residuals import region_residuals
+from .._methods.regions.scans import Scan
 from .._support.checks import check_choice, check_probability, whole_number
 from .._support.log import logger
 

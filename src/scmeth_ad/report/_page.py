@@ -15,7 +15,7 @@ from .._data import slots
 from .._data.mixture import variable_places
 from .._data.record import settings
 from .._genome.chromosomes import some_names
-from .._stats.components import best_apart
+from .._methods.mixture.components import best_apart
 from ._results import OUTPUTS, Results
 
 _LIBRARIES = ("scmeth_ad", "anndata", "scanpy", "numpy", "scipy", "pandas", "numba", "polars", "zarr")

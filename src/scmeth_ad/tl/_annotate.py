@@ -11,8 +11,8 @@ from .._data.selection import MaskVar
 from .._genome.chromosomes import Genome
 from .._genome.intervals import Intervals, interval_names
 from .._genome.nearest import nearest_features, overlaps_any
-from .._stats.enrichment import matched_strata, stratified_test
-from .._stats.multiple_testing import benjamini_hochberg
+from .._methods.enrichment.matched_test import matched_strata, stratified_test
+from .._methods.multiple_testing import benjamini_hochberg
 from ..io._regions import Regions, no_shared_chromosome, on_minus_strand, own_regions, read_regions
 from ._enrichment import among_random_regions, among_variables, class_intervals
 

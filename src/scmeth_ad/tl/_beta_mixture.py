@@ -9,7 +9,6 @@ from anndata import AnnData
 from threadpoolctl import threadpool_limits
 
 from .._calls.counting import cells_per_region, possible_windows
-from .._calls.evidence import Evidence, Results
 from .._data import slots
 from .._data.calls import carries_calls, get_calls
 from .._data.counts import count_unit
@@ -18,10 +17,11 @@ from .._data.layers import require_counts
 from .._data.mixture import variable_places
 from .._data.record import record_step, step_parameters, writable
 from .._data.selection import MaskVar, chosen_variables, name_order, on_all_variables
-from .._stats.mixture import Mixtures, Posteriors
-from .._stats.multiple_testing import benjamini_hochberg
-from .._stats.shared_splits import ResidualSums, shared_pvalues
-from .._stats.split_test import split_pvalues, split_statistics
+from .._methods.mixture.em import Mixtures, Posteriors
+from .._methods.mixture.evidence import Evidence, Results
+from .._methods.mixture.shared_splits import ResidualSums, shared_pvalues
+from .._methods.mixture.split_test import split_pvalues, split_statistics
+from .._methods.multiple_testing import benjamini_hochberg
 from .._support.checks import check_choice, check_probability, whole_number
 from .._support.log import logger
 

@@ -5,14 +5,14 @@ from functools import partial
 import numpy as np
 from anndata import AnnData
 
-from .._calls.evidence import Credit, Evidence, Results
 from .._data import slots
 from .._data.evidence import METHODS, Method, estimate_discount, map_evidence, require_layer_memory
 from .._data.layers import require_counts
 from .._data.record import record_step, writable
 from .._data.selection import MaskVar, chosen_variables, on_all_variables
-from .._stats.posterior import posterior_moments
-from .._stats.random_effects import Effects, random_effects
+from .._methods.mixture.evidence import Credit, Evidence, Results
+from .._methods.mixture.posterior import posterior_moments
+from .._methods.mixture.random_effects import Effects, random_effects
 from .._support.checks import check_choice, whole_number
 
 _COLUMNS = [

@@ -8,13 +8,13 @@ import pandas as pd
 from anndata import AnnData
 
 from .._calls.base import Calls
-from .._calls.group_sums import GroupResiduals, global_levels
 from .._calls.pooling import calls_of
 from .._data import slots
 from .._data.selection import groups_of, name_order
 from .._genome.chromosomes import some_names
-from .._stats.design import FEW_UNITS, Contrast, Design, sample_units, shared_batches, with_relabellings
-from .._stats.global_level import GlobalLevels
+from .._methods.differential.design import FEW_UNITS, Contrast, Design, sample_units, shared_batches, with_relabellings
+from .._methods.differential.global_level import GlobalLevels
+from .._methods.differential.group_sums import GroupResiduals, global_levels
 from .._support.log import logger, warn
 
 Groups = str | int | Iterable[str | int] | None

@@ -15,7 +15,7 @@ from .._data.counts import get_counts, reduce_over_cells
 from .._data.layers import require_counts
 from .._data.record import fingerprint, record_step, writable
 from .._data.selection import MaskVar, groups_of, name_order, variable_or_all
-from .._stats.distances import cut_tree, linkage_of, require_pairwise
+from .._methods.smallwood.distances import cut_tree, linkage_of, require_pairwise
 from .._support.checks import check_choice, whole_number
 from ._distances import cell_distances, made_from, row_distances
 

@@ -9,7 +9,7 @@ from .._data.counts import get_counts
 from .._data.layers import require_counts
 from .._data.record import fingerprint, record_step, step_parameters, writable
 from .._data.selection import MaskVar, variable_or_all
-from .._stats.distances import require_pairwise, weighted_distances
+from .._methods.smallwood.distances import require_pairwise, weighted_distances
 from .._support.log import logger
 
 _FEWER_CELLS = (

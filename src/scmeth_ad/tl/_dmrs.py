@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._calls.dmr_scan import Dmrs, scan
 from .._data.calls import get_calls
 from .._data.record import is_non_cpg
 from .._genome.chromosomes import MAX_LENGTH, Genome
-from .._stats.design import N_RELABELLINGS
+from .._methods.differential.design import N_RELABELLINGS
+from .._methods.differential.dmr_scan import Dmrs, scan
 from .._support.checks import whole_number
 from .._support.log import warn
 from ._comparison import REST, Groups, details_frame, plan_comparisons

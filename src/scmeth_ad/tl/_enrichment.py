@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._calls.background import random_sites, region_coverage, total_counts
 from .._data import slots
 from .._data.calls import get_calls
 from .._data.counts import reduce_over_cells
 from .._data.selection import MaskVar, variable_or_all
 from .._genome.chromosomes import POSITION_MASK, Genome
 from .._genome.intervals import Intervals
+from .._methods.enrichment.background import random_sites, region_coverage, total_counts
 from ..io._regions import Regions, describe, is_gtf, locate_regions, own_regions, read_exons
 
 CONTROLS_PER_REGION = 20

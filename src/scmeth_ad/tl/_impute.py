@@ -4,15 +4,15 @@ import numpy as np
 from anndata import AnnData
 from threadpoolctl import threadpool_limits
 
-from .._calls.residuals import Residuals
 from .._data import slots
 from .._data.counts import get_counts
 from .._data.layers import layer_tiles, require_counts
 from .._data.record import record_step, writable
 from .._data.residuals import residuals_of_counts
-from .._stats.entries import Entries, evidence, fit_correlation
-from .._stats.factors import regress_columns
-from .._stats.rates import rate
+from .._methods.embedding.entries import Entries, evidence, fit_correlation
+from .._methods.embedding.factors import regress_columns
+from .._methods.regions.residuals import Residuals
+from .._methods.smallwood.rates import rate
 from .._support.checks import whole_number
 from .._support.memory import require_memory
 

@@ -13,8 +13,8 @@ from .._data.residuals import batch_numbers, compute_residuals, store_residuals,
 from .._data.selection import MaskVar, has_coordinates, variable_or_all
 from .._genome.chromosomes import Genome
 from .._genome.intervals import Intervals
-from .._stats.embedding import embed
-from .._stats.entries import Entries, fit_correlation
+from .._methods.embedding.entries import Entries, fit_correlation
+from .._methods.embedding.pca import embed
 from .._support.checks import whole_number
 from .._support.log import logger
 

@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._calls.group_sums import GroupResiduals, sums_of_counts
 from .._calls.stripes import Stripe
 from .._data import slots
 from .._data.record import fingerprint, record_step, writable
 from .._data.selection import MaskVar
 from .._genome.intervals import Intervals
 from .._genome.tile import Tile
-from .._stats.design import N_RELABELLINGS, Design
-from .._stats.multiple_testing import benjamini_hochberg
-from .._stats.score_null import N_STEPS, histogram, normal_pvalues, relabelled_pvalues
+from .._methods.differential.design import N_RELABELLINGS, Design
+from .._methods.differential.group_sums import GroupResiduals, sums_of_counts
+from .._methods.differential.score_null import N_STEPS, histogram, normal_pvalues, relabelled_pvalues
+from .._methods.multiple_testing import benjamini_hochberg
 from .._support.checks import check_choice, whole_number
 from .._support.log import warn
 from .._support.memory import require_memory

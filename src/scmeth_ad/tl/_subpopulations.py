@@ -9,8 +9,8 @@ from .._data import slots
 from .._data.mixture import mixture_columns, read_memberships, variable_places
 from .._data.record import record_step, writable
 from .._data.selection import MaskVar, name_order
-from .._stats.components import best_apart
-from .._stats.latent_classes import Memberships, find_groups
+from .._methods.mixture.components import best_apart
+from .._methods.mixture.latent_classes import Memberships, find_groups
 from .._support.checks import whole_number
 from .._support.log import logger
 

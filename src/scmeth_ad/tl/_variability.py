@@ -7,17 +7,17 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._calls.pair_sums import N_DEPTHS, pairs_of_calls, pairs_of_counts
 from .._calls.stripes import Stripe
 from .._data import slots
 from .._data.selection import MaskVar
 from .._genome.intervals import Intervals
 from .._genome.tile import Tile
-from .._stats.contrast import add_up
-from .._stats.design import Design
-from .._stats.dispersion import compare_dispersions
-from .._stats.multiple_testing import benjamini_hochberg
-from .._stats.score_null import normal_pvalues
+from .._methods.differential.contrast import add_up
+from .._methods.differential.design import Design
+from .._methods.differential.dispersion import compare_dispersions
+from .._methods.differential.pair_sums import N_DEPTHS, pairs_of_calls, pairs_of_counts
+from .._methods.differential.score_null import normal_pvalues
+from .._methods.multiple_testing import benjamini_hochberg
 from .._support.checks import whole_number
 from .._support.log import warn
 from ._comparison import REST, Groups, plan_comparisons

@@ -8,7 +8,6 @@ import numpy as np
 from anndata import AnnData
 
 from .._calls.base import Calls
-from .._calls.group_sums import MARGIN
 from .._calls.stripes import Stripe, map_regions
 from .._data.calls import carries_calls, get_calls
 from .._data.counts import get_counts, variable_intervals
@@ -16,6 +15,7 @@ from .._data.layers import layer_tiles, require_counts
 from .._data.selection import MaskVar, chosen_variables, has_coordinates
 from .._genome.intervals import Intervals
 from .._genome.tile import Tile
+from .._methods.differential.group_sums import MARGIN
 from .._support.parallel import map_ordered
 from ._comparison import Comparison
 

@@ -1,0 +1,1 @@
+"""One folder for each method, with its formulas and its passes over the calls. Nothing here knows AnnData."""

@@ -1,0 +1,1 @@
+"""Tests for differences between cells of known kinds."""

@@ -1,0 +1,97 @@
+"""The test for a difference in variance between cells, beyond what the means explain.
+
+Two calls of one cell, drawn at random, are both methylated, discordant or both unmethylated. If the cells' levels have
+mean m and variance F m (1 - m), they are discordant with probability 2 (1 - F) m (1 - m). The test compares the
+dispersion F, as one would compare the inbreeding coefficients of two populations.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import xlogy
+
+from ..._support.jit import kernel
+
+N_SUMS = 6
+"""With a cell's shares a and b of methylated and of discordant pairs: cells, a, b, a^2, a b and b^2."""
+
+_PRIOR_CELLS = 1  # with a single pair, which is the most that a cell can scatter
+_EDGE = 1e-9
+
+
+class Dispersions(NamedTuple):
+    """Sides x regions of cells, means and dispersions; and each region's signed score, NaN where untested."""
+
+    n_cells: np.ndarray
+    means: np.ndarray
+    dispersions: np.ndarray
+    scores: np.ndarray
+
+
+@kernel
+def add_pairs(places: np.ndarray, methylated: np.ndarray, discordant: np.ndarray, sums: np.ndarray) -> None:
+    """Add cells, given by their shares of such pairs, to these rows of `sums`."""
+    for entry in range(len(places)):
+        a, b, row = methylated[entry], discordant[entry], sums[places[entry]]
+        row[0] += 1
+        row[1] += a
+        row[2] += b
+        row[3] += a * a
+        row[4] += a * b
+        row[5] += b * b
+
+
+def compare_dispersions(sums: np.ndarray, min_cells: int) -> Dispersions:
+    """Test sums of 2 sides x strata x regions x `N_SUMS`. Both sides are weighted to the same mix of strata."""
+    cells = sums[..., 0]
+    mix = cells[0] * cells[1] / np.maximum(cells[0] + cells[1], 1)
+    mix /= np.maximum(mix.sum(axis=0), _EDGE)
+    weights = mix / np.maximum(cells, 1)
+    n_cells = (cells * (mix > 0)).sum(axis=1)
+    _, a, b, aa, ab, bb = np.einsum("gsr,gsrk->kgr", weights, sums)
+    effective = 1 / np.maximum((weights * mix).sum(axis=1), _EDGE)
+
+    mean = a + b / 2
+    binomial = mean * (1 - mean)
+    # Without both kinds of call, a side says nothing about its dispersion.
+    informative = binomial > _EDGE
+    dispersion = np.where(informative, (1 - b / 2 / np.maximum(binomial, _EDGE)).clip(0, 1), np.nan)
+    tested = informative.all(axis=0) & (n_cells.min(axis=0) >= min_cells)
+    scores = np.full(len(tested), np.nan)
+    scores[tested] = _scores(*(array[:, tested] for array in (effective, dispersion, a, b, aa, ab, bb)))
+    return Dispersions(n_cells, np.where(n_cells > 0, mean, np.nan), dispersion, scores)
+
+
+def _scores(
+    n: np.ndarray, own: np.ndarray, a: np.ndarray, b: np.ndarray, aa: np.ndarray, ab: np.ndarray, bb: np.ndarray
+) -> np.ndarray:
+    """The signed root of a trinomial statistic, over the share of the trinomial scatter that the cells have."""
+    mean = a + b / 2
+    binomial, seen = mean * (1 - mean), np.stack([a, b, 1 - a - b]).clip(0, 1)
+    slopes = binomial * np.array([1, -2, 1])[:, None, None]
+
+    def expected(dispersion: np.ndarray) -> np.ndarray:
+        return np.stack([mean**2, 2 * binomial, (1 - mean) ** 2]) + slopes * dispersion.clip(0, 1 - _EDGE)
+
+    low, high = own.min(axis=0), own.max(axis=0)
+    for _ in range(20):
+        common = (low + high) / 2
+        rising = (n * seen * slopes / expected(common)).sum(axis=(0, 1)) > 0
+        low, high = np.where(rising, common, low), np.where(rising, high, common)
+    null = expected(common)
+    deviance = 2 * (n * xlogy(seen, expected(own) / null)).sum(axis=(0, 1))
+
+    # A cell moves its side's estimate of F by on_a a + on_b b, less a constant.
+    on_a = (1 - common) * (1 - 2 * mean) / binomial
+    on_b = on_a / 2 - 1 / (2 * binomial)
+    centre = on_a * null[0] + on_b * null[1]
+    trinomial = np.maximum(on_a**2 * null[0] + on_b**2 * null[1] - centre**2, _EDGE)
+    scatter = on_a**2 * aa + 2 * on_a * on_b * ab + on_b**2 * bb - (on_a * a + on_b * b) ** 2
+    # Where one kind of call is rare, few cells show the scatter.
+    showing = (n - 1) * 2 * np.minimum(mean, 1 - mean)
+    shown = showing * scatter / trinomial + _PRIOR_CELLS
+    share = np.maximum(shown / (showing + _PRIOR_CELLS), shown.sum(axis=0) / (showing + _PRIOR_CELLS).sum(axis=0))
+    variances, gap = trinomial / n, own[0] - own[1]
+    # The deviance overstates a side with no discordant pair, and Pearson's statistic one with a rare outlier.
+    squared = np.minimum(deviance * variances.sum(axis=0), gap**2) / (share * variances).sum(axis=0)
+    return np.sign(gap) * np.sqrt(np.maximum(squared.round(9), 0))

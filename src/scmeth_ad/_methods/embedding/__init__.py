@@ -1,0 +1,1 @@
+"""Principal components of cells with gaps in their data."""

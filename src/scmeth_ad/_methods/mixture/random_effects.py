@@ -1,0 +1,118 @@
+"""The variance between cells by random effects (DerSimonian and Laird 1986), with bootstrap intervals."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..._support.jit import kernel
+
+ESTIMATES = ("mean", "between", "between_lower", "between_upper", "of_mean", "of_mean_lower", "of_mean_upper")
+_HELD_VALUES = 2**19
+"""Regions x samples, and an eighth of cells x samples, that are held at once."""
+
+
+@dataclass(frozen=True)
+class Effects:
+    """One value per cell and region. A deviation's variance is `noise + gain * tau2`."""
+
+    weight: np.ndarray
+    deviation: np.ndarray
+    noise: np.ndarray
+    gain: np.ndarray
+    level: np.ndarray
+    """What is pooled into the mean."""
+    level_variance: np.ndarray
+
+
+def random_effects(indptr: np.ndarray, effects: Effects, n_samples: int, seed: int) -> np.ndarray:
+    """Regions x `ESTIMATES`, where the cells of region r are `indptr[r]:indptr[r + 1]`.
+
+    The draws depend only on the seed and on the region's number of cells, which are ranked by their values.
+    """
+    n_cells = np.diff(indptr)
+    estimates = np.full((len(n_cells), len(ESTIMATES)), np.nan)
+    alone = n_cells == 1
+    estimates[alone, 0], estimates[alone, 4] = (v[indptr[:-1][alone]] for v in (effects.level, effects.level_variance))
+    at_once = max(1, _HELD_VALUES // (n_samples + 1))
+    for size in np.unique(n_cells[n_cells > 1]).tolist():
+        alike = np.flatnonzero(n_cells == size)
+        for regions in np.split(alike, range(at_once, len(alike), at_once)):
+            cells = indptr[regions, None] + np.arange(size)
+            ranks = np.lexsort([values[cells] for values in (effects.level, effects.weight, effects.deviation)])
+            cells = np.take_along_axis(cells, ranks, axis=1)
+            estimates[regions] = _estimate(Effects(*(v[cells] for v in vars(effects).values())), n_samples, seed)
+    return estimates
+
+
+def resamples(n_cells: int, n_samples: int, seed: int) -> Iterator[np.ndarray]:
+    """Cells x samples, in parts: how often each cell is drawn. An extra first sample has every cell once."""
+    rng, at_once = np.random.default_rng([seed, n_cells]), max(1, 8 * _HELD_VALUES // n_cells)
+    yield np.ones((n_cells, 1))
+    for done in range(0, n_samples, at_once):
+        width = min(at_once, n_samples - done)
+        places = rng.integers(0, n_cells, (width, n_cells)) * width + np.arange(width)[:, None]
+        yield np.bincount(places.ravel(), minlength=n_cells * width).reshape(n_cells, width).astype(float)
+
+
+def _estimate(cells: Effects, n_samples: int, seed: int) -> np.ndarray:
+    """`ESTIMATES` from regions x cells."""
+    weight = cells.weight
+    deviation = cells.deviation - np.average(cells.deviation, axis=1, weights=weight, keepdims=True)
+    terms = [1, deviation, deviation**2 - cells.noise, weight * cells.noise, cells.gain, weight * cells.gain]
+    weighted = np.stack([weight * term for term in terms], axis=2)
+    parts = []
+    for counts in resamples(weight.shape[1], n_samples, seed):
+        found = np.empty((2, len(weight), counts.shape[1]))
+        _solve(weighted, counts, cells.level_variance, np.empty((len(terms), counts.shape[1])), *found)
+        parts.append(found)
+    between, of_mean = np.concatenate(parts, axis=2)
+    mean = np.average(cells.level, axis=1, weights=1 / (cells.level_variance + between[:, :1]))
+    return np.column_stack([mean, *_with_interval(between), *_with_interval(of_mean)])
+
+
+def _with_interval(samples: np.ndarray) -> list[np.ndarray]:
+    """The first column, and the 2.5% and 97.5% quantiles of the rest. Sorting is quicker than `np.quantile`."""
+    ranked = np.sort(samples[:, 1:], axis=1) if samples.shape[1] > 1 else np.full_like(samples, np.nan)
+    found = [samples[:, 0]]
+    for place in np.array([0.025, 0.975]) * (ranked.shape[1] - 1):
+        below, above = ranked[:, int(place)], ranked[:, int(np.ceil(place))]
+        found.append(below + (above - below) * (place % 1))
+    return found
+
+
+@kernel
+def _solve(
+    terms: np.ndarray,
+    counts: np.ndarray,
+    variances: np.ndarray,
+    sums: np.ndarray,
+    between: np.ndarray,
+    of_mean: np.ndarray,
+) -> None:
+    n_samples = counts.shape[1]
+    for region in range(len(variances)):
+        for term in range(len(sums)):
+            total = sums[term]
+            for sample in range(n_samples):
+                total[sample] = 0.0
+        for cell in range(len(counts)):
+            for term in range(len(sums)):
+                total, drawn, value = sums[term], counts[cell], terms[region, cell, term]
+                for sample in range(n_samples):
+                    total[sample] += drawn[sample] * value
+        tau2, total, squares = between[region], sums[0], of_mean[region]
+        for sample in range(n_samples):
+            weight, centre = total[sample], sums[1, sample]
+            excess = sums[2, sample] + (sums[3, sample] - centre * centre) / weight
+            scale = sums[4, sample] - sums[5, sample] / weight
+            tau2[sample] = excess / scale if excess > 0 and scale > 0 else 0.0
+            total[sample] = squares[sample] = 0.0
+        for cell in range(len(counts)):
+            variance, drawn = variances[region, cell], counts[cell]
+            for sample in range(n_samples):
+                weight = 1 / (variance + tau2[sample])
+                total[sample] += drawn[sample] * weight
+                squares[sample] += drawn[sample] * weight * weight * variance
+        for sample in range(n_samples):
+            squares[sample] /= total[sample] * total[sample]

@@ -1,0 +1,1 @@
+"""The search for regions in which cells differ."""

@@ -1,0 +1,117 @@
+"""Residuals of calls from the baseline, summed over regions."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy.sparse import csr_matrix
+
+from ..._calls.base import Calls
+from ..._calls.counting import Unit, require_entry_memory
+from ..._calls.filtering import near
+from ..._calls.matrices import Piece, assemble
+from ..._calls.stripes import Stripe, map_regions
+from ..._genome.intervals import Intervals
+from ..._genome.overlaps import iter_overlaps
+from ..._genome.tile import Tile
+from ..._support.jit import kernel
+from .baseline import HALF_WIDTH, smoothed_baseline
+
+BYTES_PER_ENTRY = 48
+"""Two matrices as pieces and joined, and the working copy of a PCA."""
+
+
+@dataclass(frozen=True)
+class Residuals:
+    """Each cell's mean residual in each region that it covers, and the number of calls behind it.
+
+    The two matrices have the same entries. `levels` is each region's mean methylation, NaN without cells.
+    """
+
+    means: csr_matrix
+    sizes: csr_matrix
+    levels: np.ndarray
+
+    def shrunken(self) -> csr_matrix:
+        """The sum of the residuals over one more than their number."""
+        shrunken = self.means.copy()
+        # In parts, because temporary arrays of this size are slow to allocate.
+        for first in range(0, shrunken.nnz, 2**16):
+            sizes = self.sizes.data[first : first + 2**16]
+            shrunken.data[first : first + 2**16] *= sizes / (sizes + 1.0)
+        return shrunken
+
+
+class StripeResiduals:
+    """The residuals of a stripe's calls. The stripe needs a margin of `HALF_WIDTH`.
+
+    `trends[cell]` is what to take off for the cell's global level: a quadratic in the baseline.
+    """
+
+    def __init__(self, stripe: Stripe, trends: np.ndarray | None = None) -> None:
+        self.stripe, self.baseline = stripe, smoothed_baseline(stripe.sites)
+        self.trends = np.zeros((stripe.calls.n_cells, 3)) if trends is None else trends
+
+    def of(self, tile: Tile) -> tuple[np.ndarray, np.ndarray]:
+        """Each call's site number and residual."""
+        sites, residuals = self.stripe.sites.index.number(tile.keys), np.empty(len(tile.keys))
+        counts = tile.methylated, tile.unmethylated
+        _subtract(tile.rows, tile.indptr, sites, *counts, self.baseline, self.trends, residuals)
+        return sites, residuals
+
+
+@kernel
+def _subtract(
+    rows: np.ndarray,
+    indptr: np.ndarray,
+    sites: np.ndarray,
+    methylated: np.ndarray,
+    unmethylated: np.ndarray,
+    baseline: np.ndarray,
+    trends: np.ndarray,
+    residuals: np.ndarray,
+) -> None:
+    for cell in range(len(rows)):
+        constant, linear, quadratic = trends[rows[cell], 0], trends[rows[cell], 1], trends[rows[cell], 2]
+        for call in range(np.uint64(indptr[cell]), np.uint64(indptr[cell + 1])):
+            level = baseline[np.uint64(sites[call])]
+            share = methylated[call] / (methylated[call] + unmethylated[call])
+            residuals[call] = share - level - (constant + level * (linear + level * quadratic))
+
+
+def region_residuals(
+    calls: Calls, regions: Intervals, *, unit: Unit = "reads", trends: np.ndarray | None = None, n_jobs: int | None
+) -> Residuals:
+    """Residuals wherever counts in `unit` are observed."""
+    advice = "Use fewer regions: run scm.pp.variable_regions, or scm.pp.highly_variable_sites before scm.tl.pca."
+    require_entry_memory(calls, regions, BYTES_PER_ENTRY, "The residuals", advice)
+    task = partial(_sum_stripe, unit, trends)
+    stripes = list(map_regions(task, calls, regions, margin=HALF_WIDTH, n_jobs=n_jobs, progress="Residuals"))
+    shape = calls.n_cells, len(regions)
+    means = assemble([(places, found[0]) for places, found in stripes], shape, np.float32)
+    sizes = assemble([(places, found[1]) for places, found in stripes], shape, np.int32)
+    levels = np.empty(len(regions))
+    for places, found in stripes:
+        levels[places] = found[2]
+    return Residuals(means, sizes, levels)
+
+
+def _sum_stripe(
+    unit: Unit, trends: np.ndarray | None, stripe: Stripe, regions: Intervals
+) -> tuple[list[Piece], list[Piece], np.ndarray]:
+    stripe = near(stripe, regions, most_share=0.5)
+    residuals = StripeResiduals(stripe, trends)
+    means, sizes = [], []
+    for overlaps in iter_overlaps(stripe.tiles(), regions):
+        tile, n_sites = overlaps.tile, overlaps.n_sites
+        indptr, columns, values = overlaps.indptr, overlaps.region, overlaps.sum(residuals.of(tile)[1]) / n_sites
+        if unit == "sites":  # where every site is a tie, nothing is counted
+            kept = np.flatnonzero(overlaps.sum((tile.methylated != tile.unmethylated).astype(np.int64)))
+            indptr, columns, values, n_sites = np.searchsorted(kept, indptr), columns[kept], values[kept], n_sites[kept]
+        columns = columns.astype(np.int32)
+        means.append(Piece(tile.rows, indptr, columns, values.astype(np.float32)))
+        sizes.append(Piece(tile.rows, indptr, columns, n_sites.astype(np.int32)))
+    sites = stripe.sites
+    first, stop = np.searchsorted(sites.keys, [regions.starts, regions.ends])
+    shares, n_calls = (np.append(0, np.cumsum(values)) for values in (sites.share_sum, sites.n_cells))
+    return means, sizes, (shares[stop] - shares[first]) / np.where(stop > first, n_calls[stop] - n_calls[first], np.nan)

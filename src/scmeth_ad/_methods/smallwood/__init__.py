@@ -1,0 +1,1 @@
+"""Rates, variance and weighted clustering (Smallwood et al. 2014)."""
