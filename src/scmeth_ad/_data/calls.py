@@ -14,11 +14,12 @@ from scipy.sparse import csr_matrix, issparse
 
 from .._calls.base import Calls
 from .._calls.cell import CellCalls
+from .._calls.count_matrix import merged_tile
 from .._calls.in_memory import CallsInMemory, join_cells
 from .._calls.stored import StoredCalls
 from .._genome.chromosomes import Genome
 from . import slots
-from .layers import count_layers, merged_tile
+from .layers import count_layers
 from .record import settings, update_settings
 from .selection import has_coordinates
 

@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from .._calls.count_matrix import layer_tiles
 from . import slots
 from .calls import carries_calls, get_calls
-from .layers import count_layers, layer_tiles
+from .layers import count_layers
 from .selection import column
 
 _MEASURED_FROM = {

@@ -13,6 +13,7 @@ from anndata import AnnData
 from scipy.sparse import csr_matrix
 
 from .._calls.base import Calls
+from .._calls.count_matrix import layer_tiles
 from .._calls.counting import Unit, count_regions, count_tiles
 from .._calls.stripes import Stripe, map_regions
 from .._genome.chromosomes import some_names
@@ -21,7 +22,7 @@ from .._genome.tile import Tile
 from .._support.parallel import map_ordered, n_threads
 from . import slots
 from .calls import get_calls, is_store_backed
-from .layers import count_layers, layer_tiles, require_counts
+from .layers import count_layers, require_counts
 from .lazy import lazy_recipe
 from .record import settings
 from .selection import has_coordinates

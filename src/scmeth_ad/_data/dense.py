@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from .._calls.count_matrix import layer_tiles
 from .._methods.smallwood.rates import rate, weight
 from .._support.memory import require_memory
 from .._support.parallel import map_ordered
 from . import slots
-from .layers import as_counts, is_lazy, layer_tiles
+from .layers import as_counts, is_lazy
 from .lazy import lazy_name
 
 _FORMULA_AND_GAP = {slots.RATE: (rate, np.nan), slots.WEIGHT: (weight, 0.0)}

@@ -8,6 +8,7 @@ import numpy as np
 from anndata import AnnData
 from scipy.sparse import csr_matrix
 
+from .._calls.count_matrix import layer_tiles
 from .._calls.counting import require_entry_memory
 from .._calls.matrices import assemble
 from .._calls.stripes import map_regions, map_stripes
@@ -19,7 +20,7 @@ from .._support.memory import require_memory
 from .._support.parallel import map_ordered
 from .calls import get_calls, has_calls
 from .counts import count_unit, get_counts, variable_intervals
-from .layers import layer_tiles, require_counts
+from .layers import require_counts
 
 Method = Literal["calibrated", "published"]
 METHODS = ("calibrated", "published")

@@ -14,6 +14,11 @@ def settings(adata: AnnData) -> Mapping[str, Any]:
     """`.uns["scmeth"]`, to read. It is empty for an AnnData from elsewhere."""
     if not isinstance(adata, AnnData):
         raise ValueError(f"Expected an AnnData, such as scm.io.read returns, not a {type(adata).__name__}.")
+    if adata.isbacked:
+        raise ValueError(
+            f"This AnnData is backed by {adata.filename}, and the steps need one in memory. Open the file with "
+            "scm.io.read_h5ad. For data larger than memory, keep the calls in a store: scm.io.read(..., store=...)."
+        )
     found = adata.uns.get(slots.UNS, {})
     if found.get(slots.VERSION, 0) > slots.FORMAT_VERSION:
         raise ValueError(

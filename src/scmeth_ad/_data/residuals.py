@@ -5,13 +5,14 @@ import pandas as pd
 from anndata import AnnData
 from scipy.sparse import csr_matrix, issparse
 
+from .._calls.count_matrix import layer_tiles
 from .._genome.spans import offsets
 from .._methods.embedding.entries import with_data
 from .._methods.regions.residuals import Residuals, region_residuals
 from . import slots
 from .calls import carries_calls, get_calls
 from .counts import count_unit, get_counts, variable_intervals
-from .layers import layer_tiles, require_counts
+from .layers import require_counts
 from .selection import column
 
 

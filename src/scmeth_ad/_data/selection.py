@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._genome.chromosomes import some_names
+from .._genome.chromosomes import Genome, Names, listed_names, some_names
 from . import slots
 
 MaskVar: TypeAlias = str | np.ndarray | pd.Series | Sequence[bool] | None
@@ -82,6 +82,14 @@ def on_all_variables(values: np.ndarray, columns: np.ndarray, n_vars: int) -> np
     result = np.full((n_vars, *values.shape[1:]), np.nan if values.dtype.kind == "f" else 0, dtype=values.dtype)
     result[columns] = values
     return result
+
+
+def on_chromosomes(adata: AnnData, exclude_chroms: Names | None) -> np.ndarray:
+    """A mask of the variables outside these chromosomes. Variables without a chromosome are all kept."""
+    if exclude_chroms is None or "chrom" not in adata.var:
+        return np.ones(adata.n_vars, dtype=bool)
+    codes, names = pd.factorize(adata.var["chrom"])
+    return ~np.append(Genome(tuple(map(str, names))).matching(listed_names(exclude_chroms)), False)[codes]
 
 
 def name_order(names: pd.Index | np.ndarray) -> np.ndarray:

@@ -21,6 +21,8 @@ POSITION_BITS = 34
 POSITION_MASK = (1 << POSITION_BITS) - 1
 MAX_LENGTH = 2**32
 """Positions are stored in 32 bits, so they lie below this."""
+SEX_AND_MITOCHONDRIAL = ("chrX", "chrY", "chrM")
+"""What steps that group cells leave out by default, so that neither sex nor the number of mitochondria decides."""
 
 
 def canonical(name: str) -> str:
@@ -81,6 +83,10 @@ class Genome:
         codes, distinct = pd.factorize(names if isinstance(names, pd.Series) else pd.Series(list(names), dtype=object))
         numbers = [self._numbers.get(canonical(str(name)), -1) for name in distinct]
         return np.array([*numbers, -1], dtype=np.int64)[codes]
+
+    def matching(self, patterns: tuple[str, ...]) -> np.ndarray:
+        """A mask of the chromosomes that these names or shell patterns mean."""
+        return np.array([matches(name, patterns) for name in self.names], dtype=bool)
 
     def keys(self, bounds: np.ndarray, positions: np.ndarray, chroms: Iterable[str] | None = None) -> np.ndarray:
         """Keys of positions that `bounds` divides among `chroms`, by default among this genome's chromosomes."""

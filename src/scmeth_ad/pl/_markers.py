@@ -7,11 +7,11 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 
+from .._calls.count_matrix import merged_tile
 from .._calls.counting import count_regions
 from .._data import slots
 from .._data.calls import get_calls
 from .._data.counts import get_counts
-from .._data.layers import merged_tile
 from .._data.selection import groups_of, named_columns
 from .._genome.intervals import Intervals, interval_names
 from .._genome.tile import Tile

@@ -4,9 +4,10 @@ import numpy as np
 from anndata import AnnData
 from threadpoolctl import threadpool_limits
 
+from .._calls.count_matrix import layer_tiles
 from .._data import slots
 from .._data.counts import get_counts
-from .._data.layers import layer_tiles, require_counts
+from .._data.layers import require_counts
 from .._data.record import record_step, writable
 from .._data.residuals import residuals_of_counts
 from .._methods.embedding.entries import Entries, evidence, fit_correlation

@@ -8,10 +8,11 @@ import numpy as np
 from anndata import AnnData
 
 from .._calls.base import Calls
+from .._calls.count_matrix import layer_tiles
 from .._calls.stripes import Stripe, map_regions
 from .._data.calls import carries_calls, get_calls
 from .._data.counts import get_counts, variable_intervals
-from .._data.layers import layer_tiles, require_counts
+from .._data.layers import require_counts
 from .._data.selection import MaskVar, chosen_variables, has_coordinates
 from .._genome.intervals import Intervals
 from .._genome.tile import Tile

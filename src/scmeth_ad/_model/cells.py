@@ -1,0 +1,101 @@
+"""The cell level: how each cell's methylation follows the site level."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._genome.tile import Tile
+from .._support.jit import kernel
+
+N_SUMS = 9
+"""Over a cell's calls, with weight w, site level m and residual r: w m^k for k to 4, w r m^k for k to 2, and w r^2."""
+
+_MOST_FLOOR = 0.05
+"""Conversion fails at no more cytosines than this in usable cells, so a larger difference is methylation."""
+_GRAM = np.add.outer(range(3), range(3))
+
+
+@dataclass(frozen=True)
+class CellLevels:
+    """At a site of level m, cell j is expected to have `m + curves[j] @ (1, m, m^2)`.
+
+    A quadratic holds a floor `a (1 - m)`, a proportional change `b m`, and a shift in logits `c m (1 - m)`. `prior` is
+    the covariance of the curves between cells, and `powers` the mean of m^k over calls. For each cell, `coverage` is
+    its summed weight and `means` its weighted mean share.
+    """
+
+    curves: np.ndarray
+    means: np.ndarray
+    coverage: np.ndarray
+    prior: np.ndarray
+    powers: np.ndarray
+
+    @classmethod
+    def fit(cls, sums: np.ndarray, prior: np.ndarray | None = None) -> "CellLevels":
+        """Each cell's posterior mean, from `add_sums`. The prior is estimated by moments, unless it is given."""
+        coverage, grams, scores = sums[:, 0], sums[:, _GRAM], sums[:, 5:8]
+        total = max(coverage.sum(), 1e-9)
+        powers = sums[:, :5].sum(axis=0) / total
+        values, vectors = np.linalg.eigh(powers[_GRAM])
+        whitener = vectors / np.sqrt(np.where(values > 1e-10, values, np.inf))
+        # What all cells share comes from their being part of the site levels, and is no cell's own.
+        scores = scores - grams @ (whitener @ whitener.T @ scores.sum(axis=0) / total)
+        noise = (sums[:, 8] + sums[:, 8].sum() / total + 1e-9) / (coverage + 1)
+        if prior is None:
+            excess = scores[:, :, None] * scores[:, None, :] - noise[:, None, None] * grams
+            moments = np.einsum("j,jab->ab", 1 / (coverage + 1), excess) / total
+            values, vectors = np.linalg.eigh(whitener.T @ moments @ whitener)
+            prior = (whitener @ vectors * values.clip(0)) @ (whitener @ vectors).T
+        curves = np.linalg.solve(prior @ grams + noise[:, None, None] * np.eye(3), (scores @ prior)[..., None])[..., 0]
+        overall = (sums[:, 1].sum() + sums[:, 5].sum() + 0.5) / (total + 1)
+        means = (sums[:, 1] + sums[:, 5] + overall) / (coverage + 1)
+        # The last digits depend on the order of the sums.
+        return cls(curves.round(7), means.round(7), coverage.round(4), prior, powers)
+
+    def take(self, rows: np.ndarray) -> "CellLevels":
+        return replace(self, curves=self.curves[rows], means=self.means[rows], coverage=self.coverage[rows])
+
+    @property
+    def shifts(self) -> np.ndarray:
+        """How far each cell's methylation lies above the sites' levels, on average over the genome."""
+        return self.curves @ self.powers[:3]
+
+    @property
+    def floors(self) -> np.ndarray:
+        """Each cell's share at unmethylated sites, less that of the average cell: failed conversion."""
+        return self.curves[:, 0].clip(-_MOST_FLOOR, _MOST_FLOOR)
+
+    @property
+    def global_levels(self) -> np.ndarray:
+        """Each cell's mean methylation if it covered the same sites, and had the same floor, as the average cell."""
+        return (self.powers[1] + self.shifts - (1 - self.powers[1]) * self.floors).clip(0, 1)
+
+
+def add_sums(tile: Tile, sites: np.ndarray, levels: np.ndarray, weights: np.ndarray, sums: np.ndarray) -> None:
+    """Add a tile to its cells' rows of `sums`. `sites` holds each call's place in `levels`."""
+    _add_sums(tile.rows, tile.indptr, tile.methylated, tile.unmethylated, sites, levels, weights, sums)
+
+
+@kernel
+def _add_sums(
+    rows: np.ndarray,
+    indptr: np.ndarray,
+    methylated: np.ndarray,
+    unmethylated: np.ndarray,
+    sites: np.ndarray,
+    levels: np.ndarray,
+    weights: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    for cell in range(len(rows)):
+        s0 = s1 = s2 = s3 = s4 = r0 = r1 = r2 = squares = 0.0
+        for call in range(np.uint64(indptr[cell]), np.uint64(indptr[cell + 1])):
+            level, weight = levels[np.uint64(sites[call])], weights[call]
+            residual, square = methylated[call] / (methylated[call] + unmethylated[call]) - level, level * level
+            s0, s1, s2 = s0 + weight, s1 + weight * level, s2 + weight * square
+            s3, s4 = s3 + weight * square * level, s4 + weight * square * square
+            weighted = weight * residual
+            r0, r1, r2 = r0 + weighted, r1 + weighted * level, r2 + weighted * square
+            squares += weighted * residual
+        for place, value in enumerate((s0, s1, s2, s3, s4, r0, r1, r2, squares)):
+            sums[rows[cell], place] += value
