@@ -114,6 +114,11 @@ def test_the_seed_decides_the_result():
     assert not first.equals(other)
 
 
+def test_a_seed_gives_the_cells_of_the_first_release():
+    obs = simulate(3, n_donors=2, n_batches=2, n_variance_regions=2, rng=7).obs
+    assert obs[["n_sites", "n_methylated"]].to_numpy().tolist() == [[4726, 4366], [2584, 2328], [4489, 3773]]
+
+
 @pytest.mark.parametrize("options", [{"n_types": 1}, {"n_variance_regions": 2, "n_donors": 2, "trajectory": True}])
 def test_the_truth_survives_h5ad(tmp_path, options):
     adata = simulate(6, **options)
@@ -145,6 +150,15 @@ def test_no_file_is_replaced(tmp_path):
         {"chrom_sizes": []},
         {"chrom_sizes": [10_000], "n_regions": 5},
         {"n_three_level_regions": 1, "n_types": 2},
+        {"n_classes": 4},
+        {"n_genes": 1_000},
+        {"sexes": True},
+        {"context": ["CG", "CH"]},
+        {"context": "CHH"},
+        {"conversion_failure": [0.01, 0.02]},
+        {"batch_composition": [[1, 1]]},
+        {"effects": {"genes": scm.datasets.Effect("cell", factor=0.5)}},
+        {"effects": [scm.datasets.Effect("cell", factor=0.5)]},
     ],
 )
 def test_bad_options_are_named(options):

@@ -15,10 +15,11 @@ from numpy.typing import NDArray
 from .. import get, io
 from .._support.checks import whole_number
 from ._checks import check_range, one_or_each
-from ._delivery import deliver
+from ._delivery import in_memory, write_folder
 from ._genome import Chromosomes
-from ._population import cell_names, relative_depths
-from ._reads import Rows, allele_draws, pile_up, sites_of_reads
+from ._population import cell_names, relative_depths, shifted
+from ._reads import Calls, Rows, allele_draws, consecutive, pile_up
+from ._writing import coverage_text
 
 _READ_LENGTH = 100
 _File = str | os.PathLike[str]
@@ -108,7 +109,11 @@ def from_bulk(
     cells = [partial(methylomes.sequence, *of_cell) for of_cell in traits]
     obs = pd.DataFrame(columns, index=cell_names(n_drawn))
     context = sites.uns["scmeth"].get("context", "CG")
-    return deliver(methylomes, cells, obs, {}, context=context, path=path, n_jobs=n_jobs)
+    if path is None:
+        return in_memory(methylomes, cells, obs, context=context, n_jobs=n_jobs)
+    texts = [partial(coverage_text, methylomes, cell) for cell in cells]
+    write_folder(path, ".cov.gz" if context == "CG" else f".{context}.cov.gz", texts, obs, {}, n_jobs=n_jobs)
+    return AnnData(obs=obs)
 
 
 @dataclass(frozen=True)
@@ -121,14 +126,12 @@ class _Methylomes(Chromosomes):
         rng = np.random.default_rng(seed)
         first, last = self.sites[0] - _READ_LENGTH + 1, self.sites[-1] + 1
         starts = np.sort(rng.integers(first, last, rng.poisson(coverage * (last - first) / _READ_LENGTH)))
-        read, site = sites_of_reads(self.sites, starts, starts + _READ_LENGTH)
-        shares, coordinates = self.shares[cell_type, site], self.sites[site]
-        # Unlike logits, this form holds at shares of 0 and 1.
-        odds = shares * np.exp(shift)
+        read, site = consecutive(*np.searchsorted(self.sites, [starts, starts + _READ_LENGTH]))
+        coordinates = self.sites[site]
         alleles = rng.integers(0, 2, len(starts), dtype=np.int8)
-        methylated = allele_draws(coordinates, alleles[read], rng) < odds / (odds + (1 - shares))
+        methylated = allele_draws(coordinates, alleles[read], rng) < shifted(self.shares[cell_type, site], shift)
         methylated |= rng.random(len(read)) < failure
-        return pile_up(self, coordinates, np.ones_like(coordinates), methylated)
+        return pile_up(self, [Calls(coordinates, np.ones_like(coordinates), methylated)])
 
 
 def _well_covered(sites: AnnData, min_reads: int) -> _Methylomes:

@@ -21,3 +21,15 @@ def one_or_each(name: str, values: ArrayLike, n: int, what: str, *, highest: flo
             f"not {values!r}."
         )
     return np.full(n, array, dtype=np.float64)
+
+
+def low_and_high(name: str, value: ArrayLike, lowest: float, highest: float) -> tuple[float, float]:
+    """Return the ends of a range, from one number or two."""
+    array = np.asarray(value)
+    if (
+        array.dtype.kind not in "iuf"
+        or array.shape not in ((), (2,))
+        or not np.all((array >= lowest) & (array <= highest))
+    ):
+        raise ValueError(f"`{name}` needs a number between {lowest} and {highest}, or a pair of them, not {value!r}.")
+    return float(array.min()), float(array.max())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -37,6 +38,15 @@ class Chromosomes:
         counts = np.diff(np.searchsorted(coordinates, self.chrom_edges))
         chrom_index = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
         return chrom_index, coordinates - np.repeat(self.chrom_edges[:-1], counts)
+
+    def stretches(self, shortest: int, longest: int, rng: np.random.Generator) -> NDArray[np.int64]:
+        """Cut each chromosome into rows of (start, end) of random widths. A rest below `shortest` is left out."""
+        rows = []
+        for first, last in pairwise(self.chrom_edges):
+            widths = rng.integers(shortest, longest + 1, (last - first) // shortest)
+            cuts = np.minimum(first + np.append(0, np.cumsum(widths)), last)
+            rows.append(np.column_stack([cuts[:-1], cuts[1:]])[np.diff(cuts) >= shortest])
+        return np.concatenate(rows)
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,12 @@ def expit(logits: NDArray[np.floating]) -> NDArray[np.floating]:
     return 0.5 + 0.5 * np.tanh(0.5 * logits)
 
 
+def shifted(levels: NDArray[np.floating], shifts: float | NDArray[np.floating]) -> NDArray[np.floating]:
+    """Return `expit(logit(levels) + shifts)`, in a form that holds at levels of 0 and 1."""
+    odds = levels * np.exp(shifts)
+    return odds / (odds + (1 - levels))
+
+
 @dataclass(frozen=True)
 class PlantedRegions:
     """Each region has a low and a high state. A cell's weight, from 0 to 1, places it between the two."""
@@ -117,3 +123,16 @@ def relative_depths(n_cells: int, spread: float, rng: np.random.Generator) -> ND
 
 def cell_names(n_cells: int) -> pd.Index:
     return pd.Index([f"cell_{i:0{len(str(n_cells - 1))}d}" for i in range(n_cells)], dtype=object)
+
+
+def branches(clones: list[str]) -> pd.DataFrame:
+    """Return clones x branches of a balanced binary tree: whether the clone descends from the branch."""
+    columns, spans = {}, [(0, len(clones))]
+    for first, stop in spans:
+        if stop - first > 1:
+            middle = (first + stop) // 2
+            spans += [(first, middle), (middle, stop)]
+    for first, stop in spans[1:]:
+        name = clones[first] if stop - first == 1 else f"{clones[first]}-{stop - 1}"
+        columns[name] = np.isin(np.arange(len(clones)), range(first, stop))
+    return pd.DataFrame(columns, pd.Index(clones, dtype=object))

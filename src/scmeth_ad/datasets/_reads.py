@@ -1,35 +1,27 @@
-"""Sequencing one simulated cell."""
+"""From reads to counts at cytosines."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ._genome import Chromosomes, SimulatedGenome
-from ._population import PlantedRegions, expit
+from ._genome import Chromosomes
 
-READ_LENGTH = 120
-# A donor or a batch shifts the level of each stretch of this many bases by its own amount.
-EFFECT_BIN = 3_000
 # On one allele, this share of the CpGs in a block follows the block's draw instead of its own.
 _BLOCK_LENGTH = 256
 _BLOCK_SHARE = 0.85
-_MAX_COPIES = 127
+MAX_COPIES = 127
 
 
-class Cell(NamedTuple):
-    """What sets one cell apart."""
+class Calls(NamedTuple):
+    """One entry for each cytosine of each distinct read, with the read's number of PCR copies."""
 
-    seed: int
-    cell_type: int
-    pseudotime: float
-    coverage: float
-    shift: float
-    donor: int
-    batch: int
+    coordinates: NDArray[np.int64]
+    copies: NDArray[np.int64]
+    methylated: NDArray[np.bool_]
 
 
 class Rows(NamedTuple):
@@ -41,77 +33,19 @@ class Rows(NamedTuple):
     unmethylated: NDArray[np.int64]
 
 
-@dataclass(frozen=True)
-class Experiment:
-    """Everything that the cells share."""
-
-    genome: SimulatedGenome
-    planted: PlantedRegions
-    # Groups x bins of the genome, in logits.
-    donor_shifts: NDArray[np.float32]
-    batch_shifts: NDArray[np.float32]
-    duplicate_rate: float
-    error_rate: float
-
-    def sequence(self, cell: Cell) -> Rows:
-        """Draw a cell's reads and count them per cytosine. The result depends on `cell` alone."""
-        rng = np.random.default_rng(cell.seed)
-        first_cpgs, n_cpgs = self._draw_reads(cell.coverage, rng)
-        n_reads = len(n_cpgs)
-        read = np.repeat(np.arange(n_reads), n_cpgs)
-        cpg = np.arange(len(read)) + (first_cpgs - np.cumsum(n_cpgs) + n_cpgs)[read]
-        coordinates = self.genome.cpgs[cpg]
-
-        allele, strand = rng.integers(0, 2, (2, n_reads), dtype=np.int8)
-        methylated = allele_draws(coordinates, allele[read], rng) < self._levels(cell, cpg, coordinates, rng)
-        # Conversion comes before PCR, so duplicates repeat its errors.
-        methylated[rng.integers(0, len(read), rng.binomial(len(read), self.error_rate))] ^= True
-        copies = np.minimum(rng.geometric(1 - self.duplicate_rate, n_reads), _MAX_COPIES)
-        return pile_up(self.genome, coordinates + strand[read], copies[read], methylated)
-
-    def _draw_reads(self, coverage: float, rng: np.random.Generator) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-        """Return the first CpG and the number of CpGs of each read that holds any."""
-        genome = self.genome
-        shares = rng.random(rng.poisson(coverage * genome.size / READ_LENGTH))
-        shares.sort()
-        starts = np.interp(shares, genome.depth_shares, genome.depth_edges).astype(np.int64)
-        ends = starts + rng.integers(READ_LENGTH - 20, READ_LENGTH + 21, len(starts))
-        first = np.searchsorted(genome.cpgs, starts)
-        counts = np.searchsorted(genome.cpgs, ends) - first
-        informative = np.flatnonzero(counts)
-        return first[informative], counts[informative]
-
-    def _levels(
-        self, cell: Cell, cpg: NDArray[np.intp], coordinates: NDArray[np.int64], rng: np.random.Generator
-    ) -> NDArray[np.floating]:
-        bin_shifts = self.donor_shifts[cell.donor] + self.batch_shifts[cell.batch] + np.float32(cell.shift)
-        logits = self.genome.logits[cpg] + bin_shifts[coordinates // EFFECT_BIN]
-        levels = expit(logits)
-        regions = self.genome.region_of_cpg[cpg]
-        planted = np.flatnonzero(regions >= 0)
-        weights = self.planted.cell_weights(cell.cell_type, cell.pseudotime, rng)
-        levels[planted] = self.planted.levels(regions[planted], logits[planted], weights)
-        return levels
-
-
-def sites_of_reads(
-    sites: NDArray[np.int64], starts: NDArray[np.int64], ends: NDArray[np.int64]
-) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """Return, for each call, the index of its read and of its site."""
-    first = np.searchsorted(sites, starts)
-    counts = np.searchsorted(sites, ends) - first
+def consecutive(firsts: NDArray[np.int64], stops: NDArray[np.int64]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Return the read and the site of each call, where each read holds the sites from its first to before its stop."""
+    counts = stops - firsts
     read = np.repeat(np.arange(len(counts)), counts)
-    return read, np.arange(len(read)) + (first - np.cumsum(counts) + counts)[read]
+    return read, np.arange(len(read)) + (stops - np.cumsum(counts))[read]
 
 
-def pile_up(
-    chromosomes: Chromosomes, coordinates: NDArray[np.int64], copies: NDArray[np.int64], methylated: NDArray[np.bool_]
-) -> Rows:
+def pile_up(chromosomes: Chromosomes, parts: Sequence[Calls]) -> Rows:
     """Add up the calls at each cytosine."""
     # Sorting one packed integer is several times faster than argsort and three look-ups.
-    packed = coordinates << 8 | copies << 1 | methylated
+    packed = np.concatenate([part.coordinates << 8 | part.copies << 1 | part.methylated for part in parts])
     packed.sort()
-    coordinates, copies = packed >> 8, packed >> 1 & _MAX_COPIES
+    coordinates, copies = packed >> 8, packed >> 1 & MAX_COPIES
     last = np.flatnonzero(np.diff(coordinates, append=-1))
     total = np.diff(np.cumsum(copies)[last], prepend=0)
     n_methylated = np.diff(np.cumsum(copies * (packed & 1))[last], prepend=0)
@@ -119,16 +53,17 @@ def pile_up(
 
 
 def allele_draws(
-    coordinates: NDArray[np.int64], allele: NDArray[np.int8], rng: np.random.Generator
+    coordinates: NDArray[np.int64], allele: NDArray[np.int8], rng: np.random.Generator, *, linked: bool = True
 ) -> NDArray[np.float32]:
     """Return a uniform number for each CpG on an allele; the CpG is methylated if that is below its level.
 
     Hashing gives every read of one allele the same number, with no need to draw the unread genome.
+    Unless they are `linked`, neighbours are independent.
     """
     choice_key, site_key, block_key = rng.integers(0, 2**62, 3)
     sites = 2 * coordinates + allele
     blocks = 2 * ((coordinates + rng.integers(_BLOCK_LENGTH)) // _BLOCK_LENGTH) + allele
-    follows_block = _hash_to_uniform(sites + choice_key) < _BLOCK_SHARE
+    follows_block = _hash_to_uniform(sites + choice_key) < _BLOCK_SHARE * linked
     return _hash_to_uniform(np.where(follows_block, blocks + block_key, sites + site_key))
 
 
