@@ -1,9 +1,8 @@
 """Refusing work that cannot fit in memory, before it is allocated."""
 
-from contextlib import suppress
-from pathlib import Path
-
 import psutil
+
+from .cgroups import memory_limits
 
 
 class TooLargeError(ValueError, MemoryError):
@@ -19,19 +18,8 @@ def available_bytes() -> int:
         address_space = process.rlimit(psutil.RLIMIT_AS)[0]
         if address_space != psutil.RLIM_INFINITY:
             room.append(address_space - used.vms)
-        room += [limit - used.rss for limit in _cgroup_limits()]
+        room += [limit - used.rss for limit in memory_limits()]
     return max(0, min(room))
-
-
-def _cgroup_limits() -> list[int]:
-    root = Path("/sys/fs/cgroup")
-    limits = []
-    with suppress(OSError):
-        own = root / Path("/proc/self/cgroup").read_text().rsplit(":", 1)[-1].strip().lstrip("/")
-        for group in (own, *own.parents):
-            with suppress(OSError, ValueError):  # no such file, or the word "max"
-                limits.append(int((group / "memory.max").read_text()))
-    return limits
 
 
 def fits_in_memory(n_bytes: float) -> bool:

@@ -1,16 +1,16 @@
 """Running a function over items: on threads, or on the workers of an open Dask client."""
 
-import os
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TextIO, TypeVar
 
 from tqdm import tqdm
 
+from .cgroups import cpu_limits
 from .checks import whole_number
 
 Item = TypeVar("Item")
@@ -18,10 +18,12 @@ Result = TypeVar("Result")
 
 
 def n_threads(n_jobs: int | None) -> int:
-    """Resolve `n_jobs`: None and -1 mean all usable cores."""
+    """Resolve `n_jobs`: None and -1 mean all usable cores, within a container's or a batch job's quota."""
     if n_jobs is not None and n_jobs != -1:
         return whole_number("n_jobs", n_jobs)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    from dask.system import cpu_count
+
+    return min([cpu_count(), *cpu_limits()])
 
 
 def open_client() -> Any:
@@ -51,13 +53,14 @@ def map_ordered(
     """Yield `function(item)` in the items' order, with only a few results waiting at a time.
 
     With `cluster`, an open Dask client runs the tasks, so `function` and the items must pickle.
-    `progress` labels a bar that appears after `progress_delay` seconds.
+    `progress` labels a bar that appears after `progress_delay` seconds, in a terminal or a notebook.
     """
     client = open_client() if cluster else None
     width = n_threads(n_jobs)
+    hidden = progress is None or not _is_watched(sys.stderr)
     with (
         ThreadPoolExecutor(width) as pool,
-        tqdm(total=len(items), desc=progress, disable=progress is None, delay=progress_delay, leave=False) as bar,
+        tqdm(total=len(items), desc=progress, disable=hidden, delay=progress_delay, leave=False) as bar,
     ):
         if client:
             results = _in_order(partial(client.submit, _call, pure=False), function, items, 2 * n_workers(n_jobs) + 16)
@@ -68,6 +71,11 @@ def map_ordered(
         for result in results:
             bar.update()
             yield result
+
+
+def _is_watched(stream: TextIO | None) -> bool:
+    """Whether it is a terminal or a notebook. In a log, each state of a bar would stay."""
+    return stream is not None and (stream.isatty() or type(stream).__module__.startswith(("ipykernel", "marimo")))
 
 
 def _call(function: Callable[[Item], Result], item: Item) -> Result:
