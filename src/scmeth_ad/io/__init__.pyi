@@ -1,7 +1,7 @@
 from ._counts import from_counts as from_counts
-from ._export import write_bed as write_bed
-from ._export import write_bigwig as write_bigwig
-from ._export import write_coverage as write_coverage
+from ._export.bed import write_bed as write_bed
+from ._export.pooled import write_bigwig as write_bigwig
+from ._export.pooled import write_coverage as write_coverage
 from ._h5ad import read_h5ad as read_h5ad
 from ._h5ad import write as write
 from ._read import read as read

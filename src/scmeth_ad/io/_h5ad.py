@@ -13,6 +13,7 @@ from .._data.detaching import attach_stores, lazy_recipes, without_lazy_layers
 from .._data.record import settings, update_settings
 from .._support.files import written_whole
 from .._support.log import warn
+from ._export.hdf5 import write_h5ad
 
 
 def write(adata: AnnData, path: str | os.PathLike[str], *, compression: str | None = None) -> None:
@@ -27,7 +28,7 @@ def write(adata: AnnData, path: str | os.PathLike[str], *, compression: str | No
     adata
         The AnnData, which is not changed.
     path
-        The file to write or replace.
+        The file to write or replace. A file that is replaced keeps its permissions.
     compression
         `"gzip"` or `"lzf"` give a smaller file, more slowly.
     """
@@ -35,10 +36,16 @@ def write(adata: AnnData, path: str | os.PathLike[str], *, compression: str | No
     saved = without_lazy_layers(adata.copy() if adata.is_view else adata)
     with written_whole(path) as temporary:
         if is_store_backed(saved):
-            relative = [os.path.relpath(store, temporary.parent) for store in settings(saved)[slots.STORES]]
+            relative = [_as_seen_from(temporary.parent, store) for store in settings(saved)[slots.STORES]]
             update_settings(saved, {slots.RELATIVE_STORES: relative})
-        with anndata.settings.override(allow_write_nullable_strings=True):  # as in a file saved under pandas 3
-            saved.write_h5ad(temporary, compression=compression)
+        write_h5ad(saved, temporary, compression)
+
+
+def _as_seen_from(folder: Path, store: str) -> str:
+    try:
+        return os.path.relpath(store, folder)
+    except ValueError:  # on Windows, no relative path leads to another drive
+        return str(store)
 
 
 def read_h5ad(path: str | os.PathLike[str]) -> AnnData:

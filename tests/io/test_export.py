@@ -11,7 +11,8 @@ import pytest
 from distributed import Client
 
 import scmeth_ad as scm
-from scmeth_ad.io import _bigwig_file, _export
+from scmeth_ad.io._export import bigwig_file
+from scmeth_ad.io._export import pooled as writers
 
 LABELS = ["L2/3 IT", "L2_3_IT", "../l2 3 it", None]
 CALLS = plain.random_calls(5)
@@ -108,8 +109,8 @@ def test_tracks_read_back(anywhere, tmp_path, bin_size, min_coverage, value):
 
 @pytest.mark.parametrize("bin_size", [1, 300])
 def test_zoom_levels_sum_up_the_values(tmp_path, monkeypatch, bin_size):
-    monkeypatch.setattr(_bigwig_file, "_BLOCK_ITEMS", 40)
-    monkeypatch.setattr(_bigwig_file, "_NODE_ITEMS", 3)
+    monkeypatch.setattr(bigwig_file, "_BLOCK_ITEMS", 40)
+    monkeypatch.setattr(bigwig_file, "_NODE_ITEMS", 3)
     rng = np.random.default_rng(0)
     positions = np.cumsum(rng.integers(2, 400, 600)) + 2**24 - 50_000
     rows = (f"chr{c} {p} {rng.integers(4)} {rng.integers(1, 3)}\n" for c in range(1, 12) for p in positions)
@@ -161,7 +162,7 @@ def test_a_group_without_calls(tmp_path):
 def test_a_failure_leaves_every_file_as_it_was(adata, tmp_path, tiny_chunks, monkeypatch, write, kernel):
     getattr(scm.io, write)(adata, tmp_path / "out", groupby="rna", unit="sites")
     before = {path: path.read_bytes() for path in (tmp_path / "out").iterdir()}
-    real, starts = getattr(_export, kernel), []
+    real, starts = getattr(writers, kernel), []
 
     def fail_within_the_second_group(*arguments):
         starts.append(arguments[-1].start)
@@ -169,10 +170,48 @@ def test_a_failure_leaves_every_file_as_it_was(adata, tmp_path, tiny_chunks, mon
             raise OSError("unreadable")
         return real(*arguments)
 
-    monkeypatch.setattr(_export, kernel, fail_within_the_second_group)
+    monkeypatch.setattr(writers, kernel, fail_within_the_second_group)
     with pytest.raises(OSError, match="unreadable"):
         getattr(scm.io, write)(adata, tmp_path / "out", groupby="rna", n_jobs=1)
     assert {path: path.read_bytes() for path in (tmp_path / "out").iterdir()} == before
+
+
+def names_in(folder):
+    return {path.name for path in folder.iterdir()}
+
+
+@pytest.mark.parametrize(("write", "suffix"), [(scm.io.write_bigwig, ".bw"), (scm.io.write_coverage, ".cov.gz")])
+def test_rewriting_removes_the_files_of_groups_that_are_gone_and_no_others(adata, tmp_path, write, suffix):
+    out = tmp_path / "out"
+    adata.obs["k"], adata.obs["k_fine"] = list("abcd") * 3, list("ab") * 6
+    write(adata, out, groupby="k_fine")
+    scm.io.write_bigwig(adata, out, groupby="k", value="coverage")
+    (out / f"k_mine{suffix}").write_text("of another program")
+    others = names_in(out)
+    shutil.copy(write(adata, out, groupby="k")["d"], out / f"k_d_old{suffix}")
+    others.add(f"k_d_old{suffix}")
+
+    write(adata[adata.obs["k"] != "d"], out, groupby="k")
+    assert names_in(out) - others == {f"k_{group}{suffix}" for group in "abc"}
+    renamed = adata[adata.obs["k"] != "d"].copy()
+    renamed.obs["k"] = "all"
+    write(renamed, out, groupby="k")
+    assert names_in(out) == others | {f"k_all{suffix}"}
+
+
+def test_groups_may_be_written_one_at_a_time(adata, tmp_path):
+    for group in LABELS[:1] + LABELS[2:3]:
+        scm.io.write_coverage(adata[adata.obs["rna"] == group], tmp_path / "out", groupby="rna")
+    assert len(names_in(tmp_path / "out")) == 2
+
+
+def test_a_group_that_has_no_values_loses_its_old_track(adata, tmp_path):
+    adata.obs["k"] = ["few"] + ["many"] * 11
+    scm.io.write_bigwig(adata, tmp_path / "out", groupby="k")
+    most = int(adata.obs[["n_methylated", "n_unmethylated"]].iloc[0].sum())
+    with pytest.warns(UserWarning, match="No track was written for few"):
+        scm.io.write_bigwig(adata, tmp_path / "out", groupby="k", bin_size=10**6, min_coverage=most + 1)
+    assert names_in(tmp_path / "out") == {"k_many.bw"}
 
 
 DMRS = pd.DataFrame(

@@ -7,16 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
-from .._calls.base import Calls
-from .._calls.counting import Unit
-from .._calls.pooling import pool_stripe
-from .._calls.stripes import Stripe, map_stripes
-from .._genome.chromosomes import MAX_LENGTH, POSITION_MASK, some_names, split_keys
-from .._support.checks import whole_number
-from .._support.files import FilePath
-from .._support.log import warn
-from ._bigwig_file import Piece, write_file, zoom_widths
-from ._text import read_lines
+from ..._calls.base import Calls
+from ..._calls.counting import Unit
+from ..._calls.pooling import pool_stripe
+from ..._calls.stripes import Stripe, map_stripes
+from ..._genome.chromosomes import MAX_LENGTH, POSITION_MASK, some_names, split_keys
+from ..._support.checks import whole_number
+from ..._support.files import FilePath
+from ..._support.log import warn
+from .._text import read_lines
+from .bigwig_file import Piece, write_file, zoom_widths
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,9 @@ def whole_bins(stripes: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
     yield last
 
 
-def write_track(path: Path, chroms: Chromosomes, bin_size: int, parts: Iterable[tuple[np.ndarray, np.ndarray]]) -> bool:
+def write_track(
+    path: Path, comment: bytes, chroms: Chromosomes, bin_size: int, parts: Iterable[tuple[np.ndarray, np.ndarray]]
+) -> bool:
     """Write sorted bins, given as their first keys and their values. Returns whether there were any."""
     widths = zoom_widths(bin_size)
     pieces = _pieces(_stretches(parts, max(widths, default=bin_size)), bin_size, chroms)
@@ -105,7 +107,7 @@ def write_track(path: Path, chroms: Chromosomes, bin_size: int, parts: Iterable[
         return False
     sizes = [(name, int(length)) for name, length in zip(chroms.names, chroms.lengths, strict=True) if length]
     with path.open("wb") as file:
-        write_file(file, sizes, widths, chain([first], pieces))
+        write_file(file, comment, sizes, widths, chain([first], pieces))
     return True
 
 

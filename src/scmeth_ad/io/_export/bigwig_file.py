@@ -41,10 +41,16 @@ def zoom_widths(bin_size: int) -> list[int]:
     return [width for width in widths if _FINEST_ZOOM <= width <= _COARSEST_ZOOM]
 
 
-def write_file(file: BinaryIO, sizes: Sequence[tuple[str, int]], widths: list[int], pieces: Iterable[Piece]) -> None:
-    """Write at least one piece. They are in order, and no stretch of the widest zoom level is shared by two."""
+def write_file(
+    file: BinaryIO, comment: bytes, sizes: Sequence[tuple[str, int]], widths: list[int], pieces: Iterable[Piece]
+) -> None:
+    """Write at least one piece. They are in order, and no stretch of the widest zoom level is shared by two.
+
+    The comment follows the headers. Readers go by offsets, and so pass over it.
+    """
     summary_offset = _HEADER.size + _ZOOM_HEADER.size * len(widths)
-    file.write(bytes(summary_offset + _SUMMARY.size))
+    file.write(bytes(summary_offset + _SUMMARY.size) + comment)
+    names_offset = file.tell()
     _write_names(file, sizes)
     data_offset = file.tell()
     file.write(bytes(8))
@@ -73,7 +79,7 @@ def write_file(file: BinaryIO, sizes: Sequence[tuple[str, int]], widths: list[in
             )
     file.write(struct.pack("<I", _MAGIC))
     file.seek(0)
-    offsets = summary_offset + _SUMMARY.size, data_offset, index_offset
+    offsets = names_offset, data_offset, index_offset
     file.write(_HEADER.pack(_MAGIC, 4, len(levels), *offsets, 0, 0, 0, summary_offset, _BLOCK_ITEMS * 32, 0))
     file.writelines(levels)
     n_bases, *statistics = [join.reduce(column) for join, column in zip(_JOINS, np.transpose(totals), strict=True)][2:]

@@ -1,0 +1,1 @@
+"""Writing regions and pooled calls, for genome browsers and other tools."""
