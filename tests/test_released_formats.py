@@ -31,3 +31,19 @@ def test_store_opens_and_takes_its_files_again(folder):
     for adata in (scm.io.open(folder / "calls.zarr"), scm.io.read(folder / "*.cov", store=folder / "calls.zarr")):
         assert list(adata.obs_names) == ["a", "b"]
         np.testing.assert_array_equal(plain.counts(scm.get.sites(adata)), SITES)
+
+
+def test_store_takes_more_cells(folder):
+    (folder / "c.cov").write_text("chr3\t8\t8\t50\t2\t2\n")
+    scm.io.read(folder / "c.cov", store=folder / "calls.zarr")
+    adata = scm.io.open(folder / "calls.zarr")
+    assert list(adata.obs_names) == ["a", "b", "c"]
+    np.testing.assert_array_equal(plain.counts(scm.get.sites(adata[:2])), SITES)
+    assert list(scm.get.sites(adata[2]).var["start"]) == [7]
+
+
+def test_store_without_its_manifest_is_left_alone(folder):
+    (folder / "calls.zarr" / "zarr.json").unlink()
+    with pytest.raises(ValueError, match="nothing else says how"):
+        scm.io.read(folder / "*.cov", store=folder / "calls.zarr")
+    assert len(list(folder.glob("calls.zarr/batches/*/zarr.json"))) == 2

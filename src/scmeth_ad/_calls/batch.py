@@ -6,8 +6,9 @@ after cell, so one slice serves a genomic range; `offsets[block * n_cells + cell
 """
 
 import hashlib
+import json
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
@@ -36,8 +37,10 @@ def cell_id(name: str, cell: CellCalls) -> int:
     return int.from_bytes(hashlib.sha256(summary.encode()).digest()[:8]) >> 1
 
 
-def write_batch(folder: Path, sources: Sequence[CellSource], cells: Sequence[CellCalls]) -> None:
-    """Write cells into a new folder."""
+def write_batch(
+    folder: Path, sources: Sequence[CellSource], cells: Sequence[CellCalls], options: Mapping[str, str]
+) -> None:
+    """Write cells, and the options with which they were read, into a new folder."""
     genome = Genome.of(name for cell in cells for name in cell.chroms)
     n_calls = sum(len(cell.codes) for cell in cells)
     sample = np.sort(np.concatenate([cell.keys(genome)[:: n_calls // 2**15 + 1].copy() for cell in cells]))
@@ -50,16 +53,14 @@ def write_batch(folder: Path, sources: Sequence[CellSource], cells: Sequence[Cel
         runs = run_starts[number : -1 : len(cells)].copy(), lengths[:, number].copy()
         _place_runs(cell.keys(genome), cell.codes.astype(calls.dtype), blocks, *runs, calls)
 
-    group = zarr.create_group(
-        folder,
-        zarr_format=3,
-        attributes={
-            "chroms": list(genome.names),
-            "blocks": blocks.tolist(),
-            "sample": sample[:: len(sample) // _SAMPLE_SIZE + 1].tolist(),
-            "cells": [_description(source, cell) for source, cell in zip(sources, cells, strict=True)],
-        },
-    )
+    attributes = {
+        "chroms": list(genome.names),
+        "blocks": blocks.tolist(),
+        "sample": sample[:: len(sample) // _SAMPLE_SIZE + 1].tolist(),
+        "cells": [_description(source, cell) for source, cell in zip(sources, cells, strict=True)],
+        "options": dict(options),
+    }
+    group = zarr.create_group(folder, zarr_format=3, attributes={**attributes, "checksum": _checksum(attributes)})
     for name, values, chunks in (("offsets", run_starts, run_starts.shape), ("calls", calls, (2, CHUNK_CALLS))):
         array = group.create_array(
             name,
@@ -70,6 +71,10 @@ def write_batch(folder: Path, sources: Sequence[CellSource], cells: Sequence[Cel
             config={"write_empty_chunks": True},
         )
         array[...] = values
+
+
+def _checksum(attributes: Mapping[str, Any]) -> int:
+    return zlib.crc32(json.dumps(attributes, sort_keys=True, separators=(",", ":")).encode())
 
 
 def _run_lengths(keys: np.ndarray, blocks: np.ndarray) -> np.ndarray:
@@ -87,21 +92,28 @@ class Batch:
 
     def __init__(self, folder: str) -> None:
         self.folder = folder
-        self._group = zarr.open_group(folder, mode="r", zarr_format=3, use_consolidated=False)
-        attributes = self._group.attrs.asdict()
-        self.chroms: list[str] = attributes["chroms"]
-        self.cells: list[dict[str, Any]] = attributes["cells"]
-        self.ids = np.array([cell["id"] for cell in self.cells], dtype=np.int64)
-        self.calls_per_cell = np.array([cell["metrics"]["n_sites"] for cell in self.cells], dtype=np.int64)
-        self._blocks, self._sample = (np.array(attributes[name], dtype=np.int64) for name in ("blocks", "sample"))
+        try:
+            self._group = zarr.open_group(folder, mode="r", zarr_format=3, use_consolidated=False)
+            attributes = self._group.attrs.asdict()
+            # The batches of the first release have neither options nor a checksum.
+            self.options: dict[str, str] | None = attributes.get("options")
+            if attributes.pop("checksum", None) != (None if self.options is None else _checksum(attributes)):
+                raise self._damaged()
+            self.chroms: list[str] = attributes["chroms"]
+            self.cells: list[dict[str, Any]] = attributes["cells"]
+            self.ids = np.array([cell["id"] for cell in self.cells], dtype=np.int64)
+            self.calls_per_cell = np.array([cell["metrics"]["n_sites"] for cell in self.cells], dtype=np.int64)
+            self._blocks, self._sample = (np.array(attributes[name], dtype=np.int64) for name in ("blocks", "sample"))
+        except (FileNotFoundError, KeyError, TypeError, ValueError) as error:
+            raise self._damaged() from error
 
     @cached_property
     def _arrays(self) -> tuple[np.ndarray, Any]:
         try:
             run_starts, calls = self._group["offsets"][:], self._group["calls"]
-        except (KeyError, ValueError) as error:
+        except (KeyError, TypeError, ValueError) as error:
             raise self._damaged() from error
-        if run_starts[-1] != calls.shape[1]:
+        if len(run_starts) != len(self._blocks) * len(self.cells) + 1 or calls.shape != (2, run_starts[-1]):
             raise self._damaged()
         return run_starts, calls
 

@@ -13,7 +13,7 @@ import zarr
 from filelock import FileLock, Timeout
 
 from .._genome.spans import groups_within
-from .._support.log import logger
+from .._support.log import logger, warn
 from .._support.parallel import map_ordered, n_workers
 from .batch import cell_id, open_batch, write_batch
 from .cell import CellCalls, CellSource
@@ -44,7 +44,9 @@ def import_cells(
 
 def _finished_cells(store: Path, options: dict[str, str], sources: Sequence[CellSource]) -> list[int]:
     """The sources' ids if the store has them all, so that a script runs again on a read-only store."""
-    if not is_store(store) or (manifest := Manifest.read(store)).importing or manifest.options != options:
+    if not (is_store(store) and Manifest.exists(store)):
+        return []
+    if (manifest := Manifest.read(store)).importing or manifest.options != options:
         return []
     stamped_ids = _stamped_ids(store)
     ids = [stamped_ids.get((source.name, source.stamp), -1) for source in sources]
@@ -66,7 +68,7 @@ def _import(
             logger.info("Reading %d cells into %s, which already has %d of them.", len(new), store, len(ids))
             manifest.importing = True
             manifest.write(store)
-            ids |= _read_into_batches(store, new, n_jobs, progress)
+            ids |= _read_into_batches(store, new, options, n_jobs, progress)
         wanted = [ids[source.name] for source in sources]
         finished = Manifest(manifest.options, list(dict.fromkeys([*manifest.cells, *wanted])), importing=False)
         if finished != manifest:
@@ -76,14 +78,18 @@ def _import(
 
 @contextmanager
 def _sole_writer(store: Path) -> Iterator[None]:
-    if store.exists() and not (store / _LOCK).exists() and (store.is_file() or any(store.iterdir())):
+    ours = is_store(store) or (store / _LOCK).exists()
+    if store.exists() and not ours and (store.is_file() or any(store.iterdir())):
         Manifest.read(store)  # raises unless it is ours
     store.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(store / _LOCK)  # the system releases it if the process is killed
+    lock = FileLock(store / _LOCK)  # the system releases it if the process is killed, where there is flock
     try:
         lock.acquire(blocking=False)
     except Timeout:
-        raise OSError(f"Another import is writing to {store}. Wait until it ends, then run this one again.") from None
+        raise OSError(
+            f"Another import is writing to {store}. Wait until it ends, then run this one again. If none is running, "
+            f"one was killed on a file system without locks: delete {store / _LOCK}."
+        ) from None
     try:
         yield
     finally:
@@ -92,20 +98,32 @@ def _sole_writer(store: Path) -> Iterator[None]:
 
 
 def _manifest_for(store: Path, options: dict[str, str]) -> Manifest:
-    if not (store / "zarr.json").exists():
-        return Manifest(options)
-    manifest = Manifest.read(store)
-    if manifest.options == options:
+    """The manifest to go on from. No batch with calls is ever dropped, or used under other options than its own."""
+    manifest = Manifest.read(store) if Manifest.exists(store) else None
+    if manifest is not None and manifest.options == options:
         return manifest
-    # Nothing is lost after a first try with a wrong option, which did not finish or found no call.
-    if not manifest.cells or not any(batch.calls_per_cell.any() for batch in list_batches(store)):
+    batches = list_batches(store)
+    if not any(batch.calls_per_cell.any() for batch in batches):  # as after a first try with a wrong option
         shutil.rmtree(store / BATCHES, ignore_errors=True)
         return Manifest(options)
-    name = min(name for name in {*options, *manifest.options} if options.get(name) != manifest.options.get(name))
-    raise ValueError(
-        f"The store {store} was read with {name}={manifest.options.get(name)}, and this call has "
-        f"{name}={options.get(name)}. Use the same options, or another store."
+    for earlier in [batch.options for batch in batches] if manifest is None else [manifest.options]:
+        if earlier is None:
+            raise ValueError(
+                f"{store / 'zarr.json'} is lost, and nothing else says how the store's cells were read. "
+                "Copy it again, or read the files into a new store."
+            )
+        if differing := [name for name in {*options, *earlier} if options.get(name) != earlier.get(name)]:
+            name, n_cells = min(differing), sum(len(batch.cells) for batch in batches)
+            raise ValueError(
+                f"The store {store} was read with {name}={earlier.get(name)}, and this call has "
+                f"{name}={options.get(name)}. Use the same options, or another store. To give up the {n_cells:,} "
+                "cells that it has so far, delete it."
+            )
+    warn(
+        f"{store / 'zarr.json'} was lost, and is made again with the cells of this call. "
+        "To bring any others back, import their files again, which is quick."
     )
+    return Manifest(options)
 
 
 def _cells_already_read(
@@ -133,13 +151,13 @@ def _id_of(source: CellSource) -> int:
 
 
 def _read_into_batches(
-    store: Path, sources: Sequence[CellSource], n_jobs: int | None, progress: bool
+    store: Path, sources: Sequence[CellSource], options: dict[str, str], n_jobs: int | None, progress: bool
 ) -> dict[str, int]:
     zarr.open_group(store / BATCHES, mode="a", zarr_format=3)
     sizes = np.array([source.n_bytes for source in sources])
     budget = min(_TASK_BYTES, sizes.sum() // (2 * n_workers(n_jobs)) + 1)
     tasks = [sources[group] for group in groups_within(np.maximum(sizes, budget // BATCH_CELLS + 1), budget)]
-    write = partial(_write_batches, store / INCOMING)
+    write = partial(_write_batches, store / INCOMING, options)
     label = f"Reading {len(sources):,} cells in batches" if progress else None
     ids: dict[str, int] = {}
     for folders in map_ordered(write, tasks, n_jobs=n_jobs, cluster=True, progress=label, progress_delay=0):
@@ -150,7 +168,7 @@ def _read_into_batches(
     return ids
 
 
-def _write_batches(incoming: Path, sources: Sequence[CellSource]) -> list[Path]:
+def _write_batches(incoming: Path, options: dict[str, str], sources: Sequence[CellSource]) -> list[Path]:
     folders: list[Path] = []
     cells: list[CellCalls] = []
     for n_read, source in enumerate(sources, start=1):
@@ -158,7 +176,7 @@ def _write_batches(incoming: Path, sources: Sequence[CellSource]) -> list[Path]:
         if n_read == len(sources) or sum(len(cell.codes) for cell in cells) >= BATCH_CALLS:
             folders.append(incoming / uuid4().hex)
             try:
-                write_batch(folders[-1], sources[n_read - len(cells) : n_read], cells)
+                write_batch(folders[-1], sources[n_read - len(cells) : n_read], cells, options)
             except OSError as error:
                 advice = "Put that right and run the same call again: it goes on where it stopped."
                 raise OSError(error.errno, f"Cannot write to {incoming.parent}: {error.strerror}. {advice}") from error

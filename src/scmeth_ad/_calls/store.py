@@ -38,22 +38,38 @@ class Manifest:
             )
         try:
             found = zarr.open_group(store, mode="r", zarr_format=3, use_consolidated=False).attrs[_ATTRIBUTE]
-        except (FileNotFoundError, NotADirectoryError, KeyError, ValueError) as error:
+            version = int(found["format_version"])
+            manifest = cls(**found) if version <= FORMAT_VERSION else None
+        except (FileNotFoundError, NotADirectoryError, KeyError, TypeError, ValueError) as error:
+            if is_store(store):
+                raise ValueError(
+                    f"{store / 'zarr.json'}, which lists the store's cells, is lost or damaged. Copy it again. Or "
+                    "delete what is left of it, and run the import again with the same options."
+                ) from error
             raise ValueError(
                 f"{store} is not a store of calls, and is left as it is. "
                 "Name a store that scm.io.read(..., store=) made, or a new folder for one."
             ) from error
-        if found["format_version"] > FORMAT_VERSION:
+        if manifest is None:
             raise ValueError(
-                f"The store {store} has format version {found['format_version']}, and this scmeth_ad reads up to "
+                f"The store {store} has format version {version}, and this scmeth_ad reads up to "
                 f"{FORMAT_VERSION}. Upgrade scmeth_ad."
             )
-        return cls(**found)
+        if any(batch.options not in (None, manifest.options) for batch in list_batches(store)):
+            raise OSError(
+                f"The store {store} is damaged: it holds batches that were read with other options than its "
+                "zarr.json gives. Copy it again, or read the files into a new store."
+            )
+        return manifest
+
+    @staticmethod
+    def exists(store: Path) -> bool:
+        return (store / "zarr.json").exists()
 
     def write(self, store: Path) -> None:
         """Replace the manifest, in one step."""
         attributes = {_ATTRIBUTE: asdict(self)}
-        if (store / "zarr.json").exists():
+        if self.exists(store):
             zarr.open_group(store, mode="r+", zarr_format=3).update_attributes(attributes)
         else:
             zarr.create_group(store, zarr_format=3, attributes=attributes)
@@ -65,8 +81,8 @@ def store_path(path: str | os.PathLike[str]) -> Path:
 
 
 def is_store(path: Path) -> bool:
-    """Whether a path is a Zarr group with batches, as no folder of call files is."""
-    return (path / "zarr.json").is_file() and (path / BATCHES).is_dir()
+    """Whether a path has a Zarr group of batches, as no folder of call files has. Its manifest may be lost."""
+    return (path / BATCHES / "zarr.json").is_file() or ((path / "zarr.json").is_file() and (path / BATCHES).is_dir())
 
 
 def list_batches(store: Path) -> list[Batch]:

@@ -1,5 +1,7 @@
 import errno
+import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -14,7 +16,7 @@ import zarr
 from filelock import FileLock
 
 import scmeth_ad as scm
-from scmeth_ad._calls import importing
+from scmeth_ad._calls import batch, importing
 from scmeth_ad._calls.cell import CellCalls
 
 
@@ -114,13 +116,76 @@ def test_a_second_writer_is_refused(cells, store):
         scm.io.read(cells, store=store)
 
 
+@pytest.mark.filterwarnings("ignore:.*flock")
+def test_without_flock_a_stale_lock_is_named(cells, store, monkeypatch):
+    def unsupported(*_):
+        raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS))
+
+    def fails_to_remove(path, *arguments, unlink=os.unlink, **options):
+        if not str(path).endswith(importing._LOCK):
+            unlink(path, *arguments, **options)
+
+    monkeypatch.setattr("fcntl.flock", unsupported)
+    store.mkdir(parents=True)
+    lock = store / importing._LOCK
+    lock.write_text("1\nanother-machine\n")
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "unlink", fails_to_remove)  # some versions of filelock clear it
+        with pytest.raises(OSError, match=f"delete {re.escape(str(lock))}"):
+            scm.io.read(cells, store=store)
+    lock.unlink()
+    assert scm.io.read(cells, store=store).n_obs == 12
+
+
+def test_a_lost_manifest_is_made_again_only_under_the_same_options(cells, store, n_loaded):
+    expected = scm.io.read(cells, store=store, chroms="chr1")
+    (store / "zarr.json").unlink()
+    with pytest.raises(ValueError, match=r"zarr\.json.*is lost"):
+        scm.io.open(store)
+    with pytest.raises(ValueError, match=r"chroms=.*same options"):
+        scm.io.read(cells, store=store)
+    n_loaded.clear()
+    with pytest.warns(UserWarning, match="made again"):
+        scm.io.read(cells, store=store, chroms="chr1")
+    assert not n_loaded
+    assert_same_calls(scm.io.open(store), expected)
+
+
+def edit(file, pattern, replacement):
+    text, n_made = re.subn(pattern, replacement, json.dumps(json.loads(file.read_text())), count=1)
+    assert n_made
+    file.write_text(text)
+    batch.open_batch.cache_clear()
+
+
+@pytest.mark.parametrize(
+    ("file", "pattern", "replacement"),
+    [
+        ("batches/*/zarr.json", r'"blocks": \[0', '"blocks": [7'),
+        ("batches/*/zarr.json", r'"chr2"', '"chr3"'),
+        ("batches/*/zarr.json", r'"n_methylated": ', '"n_methylated": 1'),
+        ("batches/*/zarr.json", r'"checksum"', '"checksun"'),
+        ("batches/*/zarr.json", r'"options"', '"optiona"'),
+        ("batches/*/zarr.json", r'"sample".*', ""),
+        ("batches/*/calls/zarr.json", r'"shape": \[2', '"shape": [1'),
+        ("zarr.json", r'"CG"', '"CH"'),
+        ("zarr.json", r'"cells".*', ""),
+    ],
+)
+def test_changed_metadata_is_noticed(cells, store, file, pattern, replacement):
+    scm.io.read(cells, store=store)
+    edit(next(store.glob(file)), pattern, replacement)
+    with pytest.raises((OSError, ValueError), match="damaged"):
+        scm.get.sites(scm.io.open(store))
+
+
 KILLED_IMPORT = """
 import os, signal, sys
 import scmeth_ad as scm
 from scmeth_ad._calls import importing
 
-def write_then_die(folder, sources, cells, write=importing.write_batch):
-    write(folder, sources, cells)
+def write_then_die(folder, sources, *rest, write=importing.write_batch):
+    write(folder, sources, *rest)
     if sources[-1].name == "cell11":
         os.kill(os.getpid(), signal.SIGKILL)
 
@@ -133,6 +198,8 @@ def test_a_killed_import_resumes(cells, store, n_loaded):
     assert subprocess.run([sys.executable, "-c", KILLED_IMPORT, cells, store]).returncode == -signal.SIGKILL
     with pytest.raises(ValueError, match="incomplete"):
         scm.io.open(store)
+    with pytest.raises(ValueError, match=r"same options.*give up the \d+ cells"):
+        scm.io.read(cells, store=store, chroms="chr1")
     resumed = scm.io.read(cells, store=store)
     assert 0 < len(n_loaded) < 12
     assert_same_calls(resumed, scm.io.read(cells))
@@ -210,6 +277,18 @@ def test_a_saved_file_finds_its_store_alone_or_moved_with_it(saved, tmp_path):
     assert not anndata.read_h5ad(file).layers
     assert_lazy_and_equal(scm.io.read_h5ad(shutil.copy(file, tmp_path)), expected)
     assert_lazy_and_equal(scm.io.read_h5ad(file.parent.rename(tmp_path / "moved") / file.name), expected)
+
+
+def test_a_store_on_another_drive_is_found_by_its_full_path(saved, monkeypatch):
+    def as_on_windows(*_):
+        raise ValueError("path is on mount 'D:', start on mount 'C:'")
+
+    file, expected = saved
+    adata = scm.io.read_h5ad(file)
+    with monkeypatch.context() as patch:
+        patch.setattr(os.path, "relpath", as_on_windows)
+        scm.io.write(adata, file)
+    assert_lazy_and_equal(scm.io.read_h5ad(file), expected)
 
 
 def test_attach_finds_a_moved_or_rebuilt_store(saved, cells, store, tmp_path):
