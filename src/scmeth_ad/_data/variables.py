@@ -14,6 +14,7 @@ from .._support.log import logger
 from . import slots
 from .calls import carries_calls, set_calls
 from .lazy import lazy_counts
+from .owners import withdraw_variables
 from .record import become, settings, update_settings
 
 _STEPS_ON_CELLS = ("read", "filter_cells")
@@ -58,6 +59,7 @@ def replace_variables(
         set_calls(result, calls)
     if copy:
         return result
+    withdraw_variables(adata)
     become(adata, result)
     return adata
 
