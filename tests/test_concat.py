@@ -61,6 +61,28 @@ def test_concat_refuses_what_does_not_belong_together(tmp_path):
         scm.concat([first, second])
 
 
+@pytest.mark.parametrize("route", ["memory", "opened", "opened without a record", "joined"])
+@pytest.mark.parametrize("option", [{"modification": "5hmC"}, {"modification": "5mC+5hmC"}, {"merge_strands": True}])
+def test_concat_refuses_calls_that_measure_different_things(tmp_path, route, option):
+    rows = (f"chr1 {p} {p + 1} {code} 4 + {p} {p + 1} 255,0,0 4 25.00 1 2 1 0 0 0 0" for p in (10, 50) for code in "hm")
+    (tmp_path / "a.bed").write_text("\n".join(rows).replace(" ", "\t") + "\n")
+
+    def read(name, **options):
+        if route.startswith("opened"):
+            scm.io.read({name: tmp_path / "a.bed"}, store=tmp_path / name, **options)
+            adata = scm.io.open(tmp_path / name)
+            if route != "opened":
+                del adata.uns["scmeth"]["steps"]
+            return adata
+        adata = scm.io.read({name: tmp_path / "a.bed"}, **options)
+        return scm.concat([adata]) if route == "joined" else adata
+
+    other = read("b", **option)
+    with pytest.raises(ValueError, match=next(iter(option))):
+        scm.concat([read("a"), other])
+    assert scm.concat([other, read("c", **option)]).n_obs == 2
+
+
 @pytest.mark.parametrize("kind", ["memory", "stores", "mixed", "one table"])
 def test_plain_concat_is_right_or_points_to_ours(tmp_path, kind):
     parts, whole = halves(tmp_path, stores=kind == "stores")

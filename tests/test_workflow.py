@@ -129,7 +129,7 @@ def local_cluster():
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
 def test_on_a_cluster_that_loses_a_worker(folder, expected, tmp_path, monkeypatch):
-    sources = list_cells(folder)
+    sources = list_cells(folder).sources
     load, marker, parent = sources[20].load, tmp_path / "died", os.getpid()
 
     def load_or_die_once():

@@ -17,11 +17,14 @@ from ._data import slots
 from ._data.calls import carries_calls, get_calls, set_calls
 from ._data.counts import count_unit, get_counts
 from ._data.dense import rate_layers
-from ._data.record import record_step, settings, step_parameters, update_settings
+from ._data.reading import reading_options
+from ._data.record import record_step, settings, update_settings
 from ._data.selection import has_coordinates
 from ._data.variables import count_layers_for
 from ._genome.chromosomes import Genome, some_names
 from ._genome.intervals import Intervals, genomic_order, interval_names
+
+_WHAT_A_CALL_MEASURES = ("modification", "merge_strands")
 
 
 def concat(
@@ -41,7 +44,8 @@ def concat(
     Parameters
     ----------
     adatas
-        The data sets, or a mapping from keys to them. Their calls are all in memory, or all in stores.
+        The data sets, or a mapping from keys to them. Their calls are all in memory, or all in stores. They share
+        their context, `modification`, `merge_strands` and count unit.
     label
         A new column of `.obs` that says which data set each cell came from.
     keys
@@ -68,8 +72,7 @@ def concat(
     if not parts:
         raise ValueError("scm.concat takes a list of AnnData, or a mapping to them, with at least one.")
     context = _shared("contexts", {settings(part).get(slots.CONTEXT) for part in parts} - {None})
-    merged = {step_parameters(part, "read").get("merge_strands") for part in parts} - {None}
-    merge_strands = _shared("values of merge_strands", set(map(bool, merged)))
+    reading = _shared_reading(parts)
     counted = [part for part in parts if part.n_vars]
     unit = _shared("count units", {count_unit(part) for part in counted})
     obs = _joined_obs(parts, label, keys, index_unique)
@@ -87,7 +90,7 @@ def concat(
         layers |= rate_layers(layers[slots.METHYLATED], layers[slots.UNMETHYLATED], n_jobs=n_jobs)
     result = AnnData(layers[slots.RATE].copy() if slots.RATE in layers else None, obs=obs, var=var, layers=layers)
     update_settings(result, {slots.CONTEXT: context, slots.UNIT: unit})
-    record_step(result, "read", merge_strands=merge_strands)
+    record_step(result, "read", **reading)
     if calls is not None:
         set_calls(result, calls)
     return result
@@ -99,6 +102,15 @@ def _shared(what: str, values: set[Any]) -> Any:
             f"The data sets have different {what} ({some_names(sorted(values))}), so they cannot be joined."
         )
     return next(iter(values), None)
+
+
+def _shared_reading(parts: Sequence[AnnData]) -> dict[str, Any]:
+    """The reading options that hold for the whole. The others, such as a blacklist, only leave calls out."""
+    first, *others = readings = [reading_options(part) for part in parts]
+    shared = {name: value for name, value in first.items() if all(np.array_equal(value, r.get(name)) for r in others)}
+    for name in _WHAT_A_CALL_MEASURES:
+        shared[name] = _shared(f"values of {name}", {reading[name] for reading in readings if name in reading})
+    return shared
 
 
 def _joined_obs(

@@ -151,7 +151,7 @@ def test_more_files_than_may_be_open(tmp_path):
 def test_listed_cells_load_anywhere(tmp_path, monkeypatch):
     write(tmp_path / "calls", CALLS)
     monkeypatch.chdir(tmp_path)
-    (source,) = list_cells("calls")
+    (source,) = list_cells("calls").sources
     monkeypatch.chdir(tmp_path.parent)
     assert pickle.loads(pickle.dumps(source)).load().metrics["n_sites"] == len(CALLS)
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,10 +12,12 @@ from .. import get, pp, tl
 from .._data import slots
 from .._data.calls import is_store_backed
 from .._data.record import is_non_cpg, step_parameters
-from .._data.selection import column
-from .._genome.chromosomes import some_names
+from .._data.residuals import batch_numbers
+from .._support.checks import TooLittleDataError
 from ..pl._trees import MAX_CELLS
-from ..report import Results
+from ..report import CELL, Results
+from ._cells import drop_failed_cells, names_beside
+from ._checks import Genes, check_columns
 from ._console import note, say
 
 MIN_CELLS_FOR_CLUSTERS = 50
@@ -28,7 +29,7 @@ MAX_DENSE_ENTRIES = 25_000_000
 class Settings:
     """The options of `scmeth run` that shape the analysis."""
 
-    min_sites: int = 1
+    min_sites: int | None = None
     size: int | None = None
     step: int | None = None
     n_top: int = 1000
@@ -36,48 +37,73 @@ class Settings:
     umap: bool = True
     batch_key: str | None = None
     color: tuple[str, ...] = ()
-    genes: Path | None = None
     n_jobs: int | None = None
 
+    @property
+    def columns(self) -> list[tuple[str, str | None]]:
+        """Each option that names a column of the cells, with that name."""
+        return [("--batch-key", self.batch_key), *(("--color", key) for key in self.color)]
 
-def analyse(adata: AnnData, settings: Settings) -> Results:
-    """Run every step that the data allow. `adata` becomes the cells x windows result."""
-    for key in filter(None, [*settings.color, settings.batch_key]):
-        column(adata, "obs", key)
-    if not adata.obs[slots.N_SITES].any():
-        raise ValueError("No cell has any calls. Check the files, --context and --exclude-chrom.")
-    every_cell = AnnData(obs=adata.obs.copy())
-    pp.filter_cells(adata, min_sites=settings.min_sites)
-    if adata.n_obs < 2:
-        raise ValueError("Only one cell has enough calls, and comparing cells takes two. Give one file for each cell.")
-    if adata.n_obs < every_cell.n_obs:
-        dropped = every_cell.obs_names.difference(adata.obs_names)
-        note(f"Left out, for covering fewer sites than --min-sites {settings.min_sites}: {some_names(dropped)}.")
+
+def analyse(adata: AnnData, sheet: pd.DataFrame, genes: Genes | None, settings: Settings) -> Results:
+    """Run every step that the data allow. `adata` becomes the cells x windows result.
+
+    The sheet's columns join `.obs` only at the end, so that no step overwrites one or takes it for a result.
+    """
+    check_columns(settings.columns, [*adata.obs, *sheet])
+    metrics, every_cell = list(adata.obs), AnnData(obs=adata.obs.copy())
+    drop_failed_cells(adata, settings.min_sites)
+    if genes is not None:
+        genes.check(adata)
+    lent = [key for key in [settings.batch_key] if key is not None and key not in metrics]
+    for key in lent:
+        adata.obs[key] = sheet[key]
+    batch_numbers(adata, settings.batch_key)
+
+    regions, markers = _run_steps(adata, genes, settings)
+
+    for key in lent:
+        if not adata.obs[key].equals(sheet[key].loc[adata.obs_names]):
+            raise ValueError(f"--batch-key {key} is also the name of a result. Rename that column of the sample sheet.")
+    found = [key for key in adata.obs if key not in lent]
+    names = names_beside(sheet.columns, [CELL, *found])
+    for result in (every_cell, adata, regions):
+        if result is not None:
+            result.obs = result.obs.drop(columns=lent, errors="ignore").join(sheet.rename(columns=names))
+    color = [key if key in metrics else names[key] for key in settings.color]
+    return Results(every_cell, adata, regions, markers, found, color, [names[key] for key in lent])
+
+
+def _run_steps(adata: AnnData, genes: Genes | None, settings: Settings) -> tuple[AnnData | None, pd.DataFrame | None]:
     _rank_windows(adata, settings)
     with _optional("The beta mixture"):
         _fit_mixture(adata, settings)
     regions = markers = None
     with _optional("The embedding"):
         regions = _embed(adata, settings)
+    if regions is not None and genes is not None:
+        tl.annotate(regions, genes.table)
     if regions is not None and regions.n_obs >= MIN_CELLS_FOR_CLUSTERS:
         _cluster(regions, settings)
         with _optional("The search for markers"):
             markers = _find_markers(regions, settings)
-        adata.obs, adata.obsm = regions.obs.copy(), dict(regions.obsm)
+        adata.obsm = dict(regions.obsm)
     elif regions is not None:
         note(f"Leiden clusters, UMAP and markers need {MIN_CELLS_FOR_CLUSTERS} cells. See the dendrogram instead.")
+    if regions is not None:
+        adata.obs = regions.obs.copy()
     for result in (adata, regions):
         if result is not None and (is_store_backed(result) or result.n_obs * result.n_vars <= MAX_DENSE_ENTRIES):
             pp.rates(result, n_jobs=settings.n_jobs)
-    return Results(every_cell, adata, regions, markers, settings.color)
+    return regions, markers
 
 
 @contextmanager
 def _optional(step: str) -> Iterator[None]:
-    """Data too sparse for one step should still get the results of the others."""
+    """Data too sparse for one step should still get the results of the others. Any other fault stops the run."""
     try:
         yield
-    except ValueError as error:
+    except TooLittleDataError as error:
         note(f"{step} was skipped. {error}")
 
 
@@ -123,8 +149,6 @@ def _embed(windows: AnnData, settings: Settings) -> AnnData:
     assert regions is not None
     say(f"Embedding the cells by {regions.n_vars:,} regions")
     tl.pca(regions, mask_var=mask, batch_key=settings.batch_key, n_jobs=settings.n_jobs)
-    if settings.genes is not None:
-        tl.annotate(regions, settings.genes)
     return regions
 
 
@@ -140,6 +164,8 @@ def _cluster(regions: AnnData, settings: Settings) -> None:
     # In very few dimensions, Leiden cuts each cloud of cells into pieces.
     n_pcs = min(max(n_signal, 10), regions.obsm[slots.X_PCA].shape[1])
     sc.pp.neighbors(regions, use_rep=slots.X_PCA, n_pcs=n_pcs, method="umap" if settings.umap else "gauss")
+    weights = regions.obsp["connectivities"].data
+    weights[np.isnan(weights)] = 1  # between cells at one point, a Gaussian of width 0 gives 0 / 0
     if settings.umap:
         sc.tl.umap(regions)
     # The search for regions leaves the global level aside, and groups that differ only in that show in the mixture.
@@ -148,6 +174,9 @@ def _cluster(regions: AnnData, settings: Settings) -> None:
         sc.tl.leiden(regions, resolution=settings.resolution, flavor="igraph", n_iterations=2)
     else:  # Leiden would cut even one cloud into pieces
         regions.obs[slots.LEIDEN] = pd.Categorical(["0"] * regions.n_obs)
+    # Cells that cover no region all lie at the centre, which is no sign that they are alike.
+    placed = regions.layers[slots.N_CALLS].getnnz(axis=1) > 0
+    regions.obs[slots.LEIDEN] = regions.obs[slots.LEIDEN].where(placed).cat.remove_unused_categories()
 
 
 def _find_markers(regions: AnnData, settings: Settings) -> pd.DataFrame | None:

@@ -1,5 +1,7 @@
 """The commands and their options. The work is imported only once it is asked for, so that `--help` is quick."""
 
+import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -24,6 +26,16 @@ def _options(*decorators: Callable[[Command], Command]) -> Callable[[Command], C
     return decorate
 
 
+def _limit_threads(_context: click.Context, _option: click.Parameter, n_jobs: int | None) -> int | None:
+    """These libraries size their pools when they load, most of them by the whole machine."""
+    if "numpy" not in sys.modules:
+        from .._support.parallel import n_threads
+
+        for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS", "POLARS_MAX_THREADS"):
+            os.environ.setdefault(name, str(n_threads(n_jobs)))
+    return n_jobs
+
+
 _reading = _options(
     click.argument("paths", nargs=-1, required=True, metavar="FILES_OR_FOLDER..."),
     click.option("--format", default="auto", help="The files' format, where it cannot be told from them."),
@@ -33,7 +45,9 @@ _reading = _options(
     click.option("--exclude-chrom", "exclude_chroms", multiple=True, help="Leave a chromosome out. May be repeated."),
     click.option("--blacklist", type=_FILE, help="A BED file of regions to leave out."),
 )
-_jobs = click.option("--jobs", "-j", "n_jobs", type=_COUNT, help="Threads.  [default: all usable cores]")
+_jobs = click.option(
+    "--jobs", "-j", "n_jobs", type=_COUNT, callback=_limit_threads, help="Threads.  [default: all usable cores]"
+)
 _overwrite = click.option("--overwrite", is_flag=True, help="Replace earlier results.")
 _sample_sheet = click.option("--sample-sheet", type=_FILE, help="A CSV or TSV table with a row for each cell.")
 _genes = click.option("--genes", type=_FILE, help="A GTF, GFF or BED file, to name the gene nearest to each region.")
@@ -53,9 +67,9 @@ def main() -> None:
 @click.option("--out", "-o", required=True, type=_FOLDER, help="The folder for the results.")
 @_sample_sheet
 @_genes
-@click.option("--color", multiple=True, help="A column of the sample sheet to show in figures. May be repeated.")
+@click.option("--color", multiple=True, help="A column of the sample sheet to show in the report. May be repeated.")
 @click.option("--batch-key", help="A column of the sample sheet with batches, which must not drive the clusters.")
-@click.option("--min-sites", type=_COUNT, default=1, help="Drop cells that cover fewer sites.")
+@click.option("--min-sites", type=_COUNT, help="Drop cells that cover fewer sites.  [default: drop failed wells]")
 @click.option("--size", type=_COUNT, help="The windows' width.  [default: 3000; outside CpG and GpC, 100000]")
 @click.option("--step", type=_COUNT, help="Bases between windows.  [default: size / 5; outside CpG and GpC, size]")
 @click.option("--n-top", type=_COUNT, default=1000, help="How many windows count as highly variable.")

@@ -3,7 +3,8 @@
 import logging
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from typing import Any
 
@@ -28,6 +29,15 @@ def note(message: str) -> None:
 def notes() -> list[str]:
     """The command's notes so far."""
     return click.get_current_context().meta.setdefault(_NOTES, [])
+
+
+@contextmanager
+def kept_from_the_report() -> Iterator[None]:
+    """For work on the user's files, whose warnings quote paths and values. The report only counts those."""
+    first = len(notes())
+    yield
+    if n_private := len(notes()) - first:
+        notes()[first:] = [f"Warnings about the input files, shown only in the terminal: {n_private:,}."]
 
 
 def plain_messages(command: Callable[..., None]) -> Callable[..., None]:
@@ -66,6 +76,4 @@ def in_command_words(message: str) -> str:
         flag = f"--{match[1].replace('_', '-')}"
         return f"{flag} {match[2]}".rstrip() if flag in flags else match[0]
 
-    if message.startswith("adata.obs has no column"):
-        message = f"{message.replace('adata.obs', 'The table of cells', 1)} Add your own with --sample-sheet."
     return re.sub(r"(?<![\w/])(\w+)=('[^']*'|\w*)", spell, " ".join(message.split()))

@@ -6,6 +6,7 @@ from typing import Any
 import matplotlib
 
 from .. import io, pl, report, tl
+from ._checks import Genes, check_columns
 from ._console import say
 from ._folder import result_folder
 
@@ -22,14 +23,20 @@ def compare_groups(
     **options: Any,
 ) -> None:
     """Write the regions in which groups differ."""
-    with result_folder(out, ["dmrs.tsv", "dmrs.bed", "volcano.png"], overwrite=overwrite) as folder:
+    outputs = ["dmrs.tsv", "dmrs.bed", "volcano.png"]
+    with result_folder(out, outputs, overwrite=overwrite, inputs=[h5ad, sample_sheet, genes]) as folder:
+        features = None if genes is None else Genes.read(genes)
         adata = io.read_h5ad(h5ad)
         if sample_sheet is not None:
             io.add_sample_sheet(adata, sample_sheet)
+        named = {"--groupby": groupby, "--sample-key": options["sample_key"], "--batch-key": options["batch_key"]}
+        check_columns(named.items(), adata.obs.columns)
+        if features is not None:
+            features.check(adata)
         say(f"Comparing the groups of {groupby!r} among {adata.n_obs:,} cells")
         dmrs = tl.find_dmrs(adata, groupby, **options)
-        if genes is not None:
-            tl.annotate(dmrs, genes)
+        if features is not None:
+            tl.annotate(dmrs, features.table)
         called = dmrs[dmrs["qvalue"] < max_qvalue]
         folder.write_table(dmrs, "dmrs.tsv")
         io.write_bed(called.assign(name=called["group"]), folder.path("dmrs.bed"))

@@ -1,6 +1,7 @@
 """Reading the calls of cells from the files that methylation callers write."""
 
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import pandas as pd
 from anndata import AnnData
@@ -9,7 +10,7 @@ from .._calls.cell import CellCalls, CellSource
 from .._data import slots
 from .._data.building import anndata_from_sources
 from .._data.calls import get_calls
-from .._data.record import record_step
+from .._data.reading import record_reading
 from .._genome.chromosomes import Names, matches, some_names
 from .._support.files import FilePath
 from .._support.log import warn
@@ -107,9 +108,8 @@ def read(
     >>> adata.obs["mean_methylation"].to_dict()
     {'cell_1': 0.75}
     """
-    # A reader waits while polars hands its text round, so a few more readers than cores keep the cores busy.
-    n_jobs = n_threads(n_jobs) + (2 if n_jobs in (None, -1) else 0)
-    options = Options.of(
+    listing = list_cells(
+        paths,
         format=format,
         context=context,
         merge_strands=merge_strands,
@@ -118,9 +118,36 @@ def read(
         chroms=chroms,
         exclude_chroms=exclude_chroms,
         spike_ins=spike_ins,
-        blacklist=None if blacklist is None else read_regions(blacklist),
+        blacklist=blacklist,
     )
-    sources = cell_sources(paths, options)
+    return read_listed(listing, store=store, sample_sheet=sample_sheet, n_jobs=n_jobs, progress=progress)
+
+
+class Listing(NamedTuple):
+    """The cells that `read` would read, with their names, origins, sizes and stamps; and how."""
+
+    sources: list[CellSource]
+    options: Options
+
+
+def list_cells(paths: Paths, *, blacklist: FilePath | pd.DataFrame | None = None, **reading: Any) -> Listing:
+    """The first half of `read`, which reads no calls."""
+    options = Options.of(blacklist=None if blacklist is None else read_regions(blacklist), **reading)
+    return Listing(cell_sources(paths, options), options)
+
+
+def read_listed(
+    listing: Listing,
+    *,
+    store: FilePath | None = None,
+    sample_sheet: FilePath | pd.DataFrame | None = None,
+    n_jobs: int | None = None,
+    progress: bool = True,
+) -> AnnData:
+    """The second half of `read`."""
+    sources, options = listing
+    # A reader waits while polars hands its text round, so a few more readers than cores keep the cores busy.
+    n_jobs = n_threads(n_jobs) + (2 if n_jobs in (None, -1) else 0)
     annotations = None if sample_sheet is None else _annotations(sources, sample_sheet)
     settings = options.as_text()
     try:
@@ -133,14 +160,8 @@ def read(
     _check_chromosomes(adata, options, stored=store is not None)
     if annotations is not None:
         adata.obs = adata.obs.assign(**{name: annotations[name] for name in annotations if name not in adata.obs})
-    given = {name: value for name, value in settings.items() if value != "None"}
-    record_step(adata, "read", **{**given, "context": options.context, "merge_strands": options.merge_strands})
+    record_reading(adata, {**settings, slots.CONTEXT: options.context})
     return adata
-
-
-def list_cells(paths: Paths, *, format: str | Sequence[str] = "auto", context: str = "CG") -> list[CellSource]:
-    """The cells that `read` would read, with their names, origins, sizes and stamps, without reading their calls."""
-    return cell_sources(paths, Options.of(format=format, context=context))
 
 
 def _annotations(sources: Sequence[CellSource], sheet: FilePath | pd.DataFrame) -> pd.DataFrame:

@@ -8,6 +8,7 @@ from .._calls.stored import StoredCalls
 from .._data import slots
 from .._data.building import anndata_from_calls
 from .._data.detaching import attach_stores, lazy_recipes
+from .._data.reading import record_reading
 from .._support.files import FilePath
 from .._support.log import warn
 
@@ -35,7 +36,9 @@ def open(store: FilePath) -> AnnData:
     described = describe_cells(path)
     cells = [described[cell] for cell in manifest.cells]
     names, metrics = [cell["name"] for cell in cells], [metrics_of(cell) for cell in cells]
-    return anndata_from_calls(calls, names, metrics, manifest.options[slots.CONTEXT])
+    adata = anndata_from_calls(calls, names, metrics, manifest.options[slots.CONTEXT])
+    record_reading(adata, manifest.options)
+    return adata
 
 
 def attach(adata: AnnData, store: FilePath | list[FilePath]) -> None:

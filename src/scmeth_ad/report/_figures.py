@@ -19,10 +19,11 @@ from ._results import Results
 def draw_figures(results: Results) -> Iterator[tuple[str, Any]]:
     """Each figure that the results allow, with its file's name."""
     windows, regions = results.windows, results.regions
-    groups = [key for key in (slots.LEIDEN, slots.DENDROGRAM_CLUSTER) if key in windows.obs][:1]
+    groups = [key for key in (slots.LEIDEN, slots.DENDROGRAM_CLUSTER) if key in results.found][:1]
     color = list(dict.fromkeys([*results.color, *groups]))
     _fix_colors(results, [*color, slots.SUBPOPULATION])
-    yield "qc.png", pl.qc(results.every_cell, color=next(iter(results.color), None), show=False)
+    metrics = AnnData(obs=results.every_cell.obs.filter(results.shown), uns=results.every_cell.uns)
+    yield "qc.png", pl.qc(metrics, color=next(iter(results.color), None), show=False)
     yield "highly_variable_sites.png", pl.highly_variable_sites(windows, show=False)
     yield "dendrogram.png", pl.dendrogram(windows, color=color, show=False)
     yield "distances.png", pl.distances(windows, color=color, show=False)

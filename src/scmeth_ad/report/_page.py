@@ -1,9 +1,13 @@
-"""One HTML page that needs no other file. The template escapes all text."""
+"""One HTML page that needs no other file, to be passed around.
+
+It shows no path, and no column of the sample sheet that the user did not name. The template escapes all text.
+"""
 
 import platform
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -16,7 +20,7 @@ from .._data.mixture import variable_places
 from .._data.record import settings
 from .._genome.chromosomes import some_names
 from .._methods.mixture.components import best_apart
-from ._results import OUTPUTS, Results
+from ._results import CELL, OUTPUTS, Results
 
 _LIBRARIES = ("scmeth_ad", "anndata", "scanpy", "numpy", "scipy", "pandas", "numba", "polars", "zarr")
 _TABLE_ROWS = 15
@@ -34,6 +38,7 @@ def render(
     """The report, with the PNG `pictures` inside it."""
     windows, regions = results.windows, results.regions
     steps = {**settings(windows)[slots.STEPS], **({} if regions is None else settings(regions)[slots.STEPS])}
+    dropped = results.every_cell.obs.drop(windows.obs_names).filter(results.shown)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
     )
@@ -42,17 +47,19 @@ def render(
         summary=_summary(results),
         notes=notes,
         pictures={name: b64encode(picture).decode() for name, picture in pictures.items()},
-        cells=windows.obs.rename_axis("cell").head(_MAX_CELL_ROWS).reset_index(),
+        cells=windows.obs[results.shown].rename_axis(CELL).head(_MAX_CELL_ROWS).reset_index(),
         n_cells=windows.n_obs,
+        dropped=dropped.rename_axis(CELL).head(_MAX_CELL_ROWS).reset_index(),
+        n_dropped=len(dropped),
         regions_hold=results.regions_hold,
         splits=_best_splits(windows),
         markers=_best_markers(results.markers),
         files={name: text for name, text in OUTPUTS.items() if name in files},
-        options=options,
+        options={name: "given" if isinstance(v, Path) else v for name, v in options.items() if v not in (None, ())},
         steps={
             name: {k: v for k, v in step.items() if k not in (slots.MADE_FROM, "agreement")}
             for name, step in steps.items()
-            if step
+            if step and name != "read"  # which names files, and repeats the options
         },
         versions={"Python": platform.python_version(), **{name: version(name) for name in _LIBRARIES}},
     )
@@ -70,7 +77,7 @@ def _summary(results: Results) -> dict[str, Any]:
         summary["variable regions" if results.regions_hold else "regions in the embedding"] = results.regions.n_vars
     if slots.SUBSET_SPECIFIC in var:
         summary["subset-specific windows"] = int(var[slots.SUBSET_SPECIFIC].sum())
-    if slots.LEIDEN in obs:
+    if slots.LEIDEN in results.found:
         summary["clusters"] = obs[slots.LEIDEN].nunique()
     return summary
 

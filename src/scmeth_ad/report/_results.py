@@ -8,12 +8,14 @@ from anndata import AnnData
 
 from .._data.record import step_parameters
 
+CELL = "cell"
+"""The heading of the cells' names in tables."""
 PAGE = "report.html"
 OUTPUTS = {
     PAGE: "This page.",
     "windows.h5ad": "Cells x sliding windows: counts, variances, the dendrogram and the beta mixture.",
     "regions.h5ad": "Cells x variable regions: counts, residuals, the embedding and any clusters.",
-    "cells.tsv": "Each cell's quality metrics and groups.",
+    "cells.tsv": "Each cell's quality metrics and groups, and every column of the sample sheet.",
     "variable_regions.bed": "The regions by which the cells were embedded.",
     "highly_variable_windows.bed": "The windows with the highest variance between cells.",
     "subset_specific_regions.bed": "Windows in which the cells fall into a methylated and an unmethylated subset.",
@@ -33,13 +35,24 @@ OUTPUTS = {
 
 @dataclass(frozen=True)
 class Results:
-    """`every_cell` has the cells as they were read. `regions` and `markers` are None if their step was skipped."""
+    """`every_cell` has the cells as they were read. `regions` and `markers` are None if their step was skipped.
+
+    Of the cells' columns, `found` are the metrics and results. The rest are the user's, and may be private: only
+    `color` and `batch`, which the user named, are to be shown.
+    """
 
     every_cell: AnnData
     windows: AnnData
     regions: AnnData | None
     markers: pd.DataFrame | None
+    found: Sequence[str]
     color: Sequence[str]
+    batch: Sequence[str]
+
+    @property
+    def shown(self) -> list[str]:
+        """The columns of the cells that may be passed around."""
+        return list(dict.fromkeys([*self.color, *self.batch, *self.found]))
 
     @property
     def regions_hold(self) -> bool:

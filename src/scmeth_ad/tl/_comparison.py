@@ -15,6 +15,7 @@ from .._genome.chromosomes import some_names
 from .._methods.differential.design import FEW_UNITS, Contrast, Design, sample_units, shared_batches, with_relabellings
 from .._methods.differential.global_level import GlobalLevels
 from .._methods.differential.group_sums import GroupResiduals, global_levels
+from .._support.checks import TooLittleDataError
 from .._support.log import logger, warn
 
 Groups = str | int | Iterable[str | int] | None
@@ -104,7 +105,7 @@ def plan_comparisons(
             design = Design(classes.ravel(), table[:, 0], table[:, 1], contrasts, min_cells)
             comparisons.append(Comparison([names[contrast.group] for contrast in contrasts], rows, design))
     if problems and (wanted is not None or not comparisons):
-        raise ValueError(problems[0])
+        raise TooLittleDataError(problems[0])
     if problems:
         warn(" ".join(problems[:3]) + f" Groups left out: {len(problems):,}.")
     return comparisons

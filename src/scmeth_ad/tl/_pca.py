@@ -15,7 +15,7 @@ from .._genome.chromosomes import Genome
 from .._genome.intervals import Intervals
 from .._methods.embedding.entries import Entries, fit_correlation
 from .._methods.embedding.pca import embed
-from .._support.checks import whole_number
+from .._support.checks import TooLittleDataError, whole_number
 from .._support.log import logger
 
 _DEFAULT_COMPONENTS = 20
@@ -86,7 +86,7 @@ def pca(
         correlation = fit_correlation(residuals.means, residuals.sizes)
         entries = Entries.centred(residuals.means, residuals.sizes, correlation, batches, n_jobs) if possible else None
         if entries is None or entries.column_squares.max() < 1e-10:
-            raise ValueError(
+            raise TooLittleDataError(
                 f"None of the {len(columns):,} variables differs between two of the {adata.n_obs:,} cells, so there "
                 "are no components. Use more cells, or larger regions."
             )

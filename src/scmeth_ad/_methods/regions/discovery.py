@@ -6,6 +6,7 @@ import numpy as np
 
 from ..._calls.base import Calls
 from ..._genome.intervals import Intervals
+from ..._support.checks import TooLittleDataError
 from ..embedding.entries import Entries, fit_correlation
 from . import rescoring
 from .residuals import region_residuals
@@ -72,7 +73,7 @@ def discover(
 def _varying_windows(calls: Calls, scan: Scan, step: int, min_cells: int, n_jobs: int | None) -> Variances:
     found = scan_variance(calls, scan, step, min_cells, n_jobs=n_jobs)
     if not len(found.windows):
-        raise ValueError(
+        raise TooLittleDataError(
             f"No window of {scan.size:,} bases outside exclude_chroms is covered by {min_cells} of the "
             f"{calls.n_cells:,} cells. Lower min_cells, raise size, or pass exclude_chroms=None."
         )

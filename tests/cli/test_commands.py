@@ -1,0 +1,273 @@
+import os
+import re
+import subprocess
+import sys
+
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from sklearn.metrics import adjusted_rand_score
+
+import scmeth_ad as scm
+from scmeth_ad.cli import main
+from scmeth_ad.cli._cells import fewest_sites
+from scmeth_ad.io import _read
+from scmeth_ad.report import OUTPUTS
+
+
+def scmeth(*arguments, status=0):
+    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result.output
+
+
+def bed(path):
+    return pd.read_csv(path, sep="\t", header=None)
+
+
+def snapshot(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.fixture
+def cells(tmp_path):
+    scm.datasets.simulate(12, chrom_sizes=(300_000,), n_regions=15, coverage=0.4, path=tmp_path / "cells")
+    return tmp_path / "cells"
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    monkeypatch.setattr("scmeth_ad.report.draw_figures", lambda results: [])
+
+
+def write_sheet(cells, path, **columns):
+    files = sorted(file.name for file in cells.glob("*.gz"))
+    pd.DataFrame({"file": files, **columns}).to_csv(path, index=False)
+    return path
+
+
+def test_demo_finds_the_types_and_diff_compares_them(tmp_path):
+    out = tmp_path / "demo"
+    assert "Note" not in scmeth("demo", "--out", out)
+    assert {path.name for path in out.iterdir()} == set(OUTPUTS)
+    windows, regions = anndata.read_h5ad(out / "windows.h5ad"), anndata.read_h5ad(out / "regions.h5ad")
+    assert adjusted_rand_score(regions.obs["cell_type"], regions.obs["leiden"]) > 0.9
+    assert list(windows.obs["leiden"]) == list(regions.obs["leiden"])
+    assert (
+        bed(out / "variable_regions.bed").iloc[:, :3].to_numpy().tolist() == regions.var.iloc[:, :3].to_numpy().tolist()
+    )
+    assert len(bed(out / "subset_specific_regions.bed")) == windows.var["subset_specific"].sum()
+    assert pd.read_csv(out / "markers.tsv", sep="\t")["group"].nunique() == regions.obs["leiden"].nunique()
+    assert (out / "report.html").read_text().count("data:image/png") == len(list(out.glob("*.png")))
+
+    scmeth("diff", out / "regions.h5ad", "--groupby", "cell_type", "--group", "type_0", "--out", tmp_path / "diff")
+    expected = scm.tl.find_dmrs(regions, "cell_type", group="type_0")
+    np.testing.assert_array_equal(pd.read_csv(tmp_path / "diff" / "dmrs.tsv", sep="\t")["start"], expected["start"])
+    assert len(bed(tmp_path / "diff" / "dmrs.bed")) == (expected["qvalue"] < 0.05).sum() > 5
+    assert "no column 'type'" in scmeth("diff", out / "regions.h5ad", "--groupby", "type", "-o", tmp_path, status=1)
+
+
+def test_identical_cells_are_one_cluster(tmp_path):
+    scm.datasets.simulate(60, n_types=1, drift=0, chrom_sizes=(600_000,) * 2, path=tmp_path / "cells")
+    assert "one cluster" in scmeth("run", tmp_path / "cells", "--out", tmp_path / "out")
+    assert "no structure" in (tmp_path / "out" / "report.html").read_text()
+    assert anndata.read_h5ad(tmp_path / "out" / "regions.h5ad").obsm["X_umap"].shape == (60, 2)
+    assert (tmp_path / "out" / "subset_specific_regions.bed").read_text() == ""
+    assert not (tmp_path / "out" / "markers.tsv").exists()
+
+
+def test_names_stay_text_and_results_are_not_overwritten(cells, tmp_path):
+    first, second, *_ = sorted(cells.glob("*.gz"))
+    first.rename(cells / "<img src=x onerror=alert(1)>$^$.cov.gz")
+    second.rename(cells / "=1+1.cov.gz")
+    (cells / "empty.cov").touch()
+    out = tmp_path / "out"
+    assert "empty.cov" in scmeth("run", cells, "--out", out)
+    page = (out / "report.html").read_text()
+    assert "&lt;img src=x" in page
+    assert "<img src=x" not in page
+    assert "\n'=1+1\t" in (out / "cells.tsv").read_text()
+
+    (out / "markers.tsv").write_text("of an earlier run")
+    (out / "mine.txt").write_text("kept")
+    before = snapshot(out)
+    assert "--overwrite" in scmeth("run", cells, "--out", out, status=1)
+    (cells / "empty.cov").write_text("chr1\t5\t5\t100\t1\t0\nchr1\t6\t6\t100\tx\t0\n")
+    error = scmeth("run", cells, "--out", out, "--overwrite", status=1).splitlines()[-1]
+    assert error.startswith("Error:")
+    assert "empty.cov" in error
+    assert "line 2" in error
+    assert snapshot(out) == before
+
+    (cells / "empty.cov").unlink()
+    scmeth("run", cells, "--out", out, "--overwrite")
+    assert set(snapshot(out)) == set(before) - {"markers.tsv"}
+
+
+def test_large_input_goes_to_a_store_that_import_extends(cells, tmp_path, monkeypatch):
+    monkeypatch.setattr("scmeth_ad.cli._run.STORE_ABOVE_BYTES", 100)
+    scmeth("run", *sorted(cells.glob("*.gz"))[:8], "--out", tmp_path / "out")
+    store = (tmp_path / "out").rename(tmp_path / "moved") / "calls.zarr"
+    assert hasattr(scm.io.read_h5ad(tmp_path / "moved" / "windows.h5ad").layers["methylated"], "dask")
+    assert "12 cells" in scmeth("import", cells, "--store", store)
+    assert "options" in scmeth("run", store, "--context", "CH", "--out", tmp_path / "all", status=1)
+    scmeth("run", store, "--out", tmp_path / "all")
+    assert scm.io.read_h5ad(tmp_path / "all" / "regions.h5ad").n_obs == 12
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["none*"], "none*"),
+        (["", "--color", "tissue"], "no column 'tissue'"),
+        (["", "--min-sites", 10**6], "--min-sites"),
+        (["cell_00.cov.gz"], "one cell"),
+    ],
+)
+def test_mistakes_get_one_line(cells, tmp_path, arguments, message):
+    output = scmeth("run", cells / arguments[0], *arguments[1:], "--out", tmp_path / "out", status=1)
+    assert message in output.splitlines()[-1]
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(("name", "n_cells"), [("smallwood2014", 32), ("mouse_brain_12cells", 12)])
+def test_real_cells(real_data, tmp_path, name, n_cells):
+    assert "skipped" not in scmeth("run", real_data / name, "--out", tmp_path)
+    assert anndata.read_h5ad(tmp_path / "regions.h5ad").obsm["X_pca"].shape[0] == n_cells
+    assert len(bed(tmp_path / "highly_variable_windows.bed")) == 1000
+
+
+@pytest.mark.parametrize("name", ["smallwood2014", "mouse_brain_12cells", "luo2018/cells"])
+def test_no_published_cell_counts_as_failed(real_data, name):
+    n_sites = scm.io.read(real_data / name).obs["n_sites"].to_numpy()
+    assert 2 * fewest_sites(n_sites) <= n_sites.min() + 1
+
+
+@pytest.mark.parametrize(
+    ("good", "failed"),
+    [
+        ([1500, 3000, 6000] * 30, [10] * 30),
+        ([800_000, 2_000_000] * 3, [0, 300, 9000] * 126),  # most of the plate
+        ([3000, 4000], [10] * 94),
+        ([3000] * 20 + [300_000], [10]),  # a bulk sample
+        ([60_000] * 50 + [3_000_000] * 50, [2000]),  # two protocols
+        ([10, 12, 30], [0]),
+        ([5], []),
+    ],
+)
+def test_the_limit_parts_failed_wells_from_cells(good, failed):
+    assert max(failed, default=0) < fewest_sites(np.array(failed + good)) <= min(good)
+
+
+def test_failed_wells_are_dropped_and_make_no_clusters(tmp_path, no_figures):
+    cells, out = tmp_path / "cells", tmp_path / "out"
+    truth = scm.datasets.simulate(90, path=cells).obs["cell_type"]
+    rows = pd.read_csv(next(cells.glob("*.gz")), sep="\t", header=None)
+    for well in range(30):
+        rows.sample(10, random_state=well).to_csv(cells / f"well_{well}.cov", sep="\t", header=False, index=False)
+    assert "Left out 30 of 120 cells as failed wells" in scmeth("run", cells, "--out", out, "--no-umap")
+    assert "well_29" in (out / "report.html").read_text()
+    found = pd.read_csv(out / "cells.tsv", sep="\t", index_col="cell")["leiden"]
+    assert list(found.index) == list(truth.index)
+    assert adjusted_rand_score(truth, found) > 0.9
+
+    assert "Left out" not in scmeth("run", cells, "--out", out, "--no-umap", "--min-sites", 1, "--overwrite")
+    found = pd.read_csv(out / "cells.tsv", sep="\t", index_col="cell")["leiden"]
+    assert len(found) == 120
+    assert adjusted_rand_score(truth, found[truth.index]) > 0.8
+
+
+def test_a_wrong_option_stops_the_run_early_and_keeps_old_results(cells, tmp_path):
+    out = tmp_path / "out"
+    out.mkdir()
+    (out / "regions.h5ad").write_text("of an earlier run")
+    (tmp_path / "genes.bed").write_text("NC_000067.6\t100\t900\tXkr4\n")
+    columns = {"plate": ["a", "b"] * 5 + ["a", None], "well": [f"w{n}" for n in range(12)]}
+    sheet = write_sheet(cells, out / "sheet.csv", **columns)
+    write_sheet(cells, out / "cells.tsv", **columns)
+    before = snapshot(out)
+    for options, message in [
+        (["--genes", tmp_path / "genes.bed"], "genes.bed"),
+        (["--sample-sheet", sheet, "--batch-key", "plate"], "Give each cell a batch"),
+        (["--sample-sheet", sheet, "--batch-key", "well"], "12 values"),
+        (["--sample-sheet", sheet, "--batch-key", "Plate"], "--batch-key: the table of cells has no column 'Plate'"),
+        (["--color", "conversion_rate"], "no column 'conversion_rate'"),
+        (["--sample-sheet", out / "cells.tsv"], "is an input"),
+    ]:
+        output = scmeth("run", cells, "--out", out, "--overwrite", *options, status=1)
+        assert message in output.splitlines()[-1]
+        assert "Counting" not in output
+        assert snapshot(out) == before
+
+
+def test_only_too_little_data_skips_a_step(cells, tmp_path, monkeypatch, no_figures):
+    for name in "abc":
+        (tmp_path / f"{name}.cov").write_text("".join(f"chr1\t{p}\t{p}\t100\t1\t0\n" for p in range(10, 9000, 50)))
+    assert "The embedding was skipped" in scmeth("run", tmp_path / "*.cov", "--out", tmp_path / "out")
+    before = snapshot(tmp_path / "out")
+
+    def fail(*_, **__):
+        raise ValueError("Another fault.")
+
+    monkeypatch.setattr(scm.tl, "pca", fail)
+    assert "Error: Another fault." in scmeth("run", cells, "--out", tmp_path / "out", "--overwrite", status=1)
+    assert snapshot(tmp_path / "out") == before
+
+
+def test_the_sheet_is_saved_whole_and_the_report_shows_only_what_was_named(cells, tmp_path, monkeypatch):
+    cells, out = cells.rename(tmp_path / "ward_7"), tmp_path / "out"
+    (cells / "empty.cov").touch()
+    (tmp_path / "ward_7.bed").write_text("chr1\t100\t900\tXkr4\n")
+    columns = {
+        "cell": [f"label{n}" for n in range(12)],
+        "dendrogram_cluster": ["mine", "yours"] * 6,
+        "subpopulation": ["hers"] * 12,
+        "subpopulation_sheet": ["his"] * 12,
+        "leiden": ["earlier"] * 12,
+        "patient": ["Surname"] * 12,
+        "plate": ["plate_a"] * 6 + ["plate_b"] * 6,
+    }
+    sheet = write_sheet(cells, tmp_path / "ward_7.csv", **columns)
+    listings, list_sources = [], _read.cell_sources
+    monkeypatch.setattr(_read, "cell_sources", lambda *given: listings.append(1) or list_sources(*given))
+    options = ["--color", "dendrogram_cluster", "--batch-key", "plate", "--genes", tmp_path / "ward_7.bed", "--no-umap"]
+    assert "ward_7" in scmeth("run", cells, "--out", out, "--sample-sheet", sheet, *options)
+    assert len(listings) == 1
+
+    renamed = {"cell": "cell_sheet", "dendrogram_cluster": "dendrogram_cluster_sheet"}
+    renamed["subpopulation"] = "subpopulation_sheet_sheet"
+    regions = anndata.read_h5ad(out / "regions.h5ad")
+    for table in (pd.read_csv(out / "cells.tsv", sep="\t"), regions.obs, anndata.read_h5ad(out / "windows.h5ad").obs):
+        assert {name: list(table[renamed.get(name, name)]) for name in columns} == columns
+        assert table["dendrogram_cluster"].nunique() == 2
+    assert set(regions.var["nearest_gene"].dropna()) == {"Xkr4"}
+
+    page = re.sub(r"base64,[^\"]*", "", (out / "report.html").read_text())
+    assert [
+        text for text in ("Surname", "patient", "ward_7", "earlier", "label3", "hers", "</b>clusters") if text in page
+    ] == []
+    assert [
+        text for text in ("yours", "plate_b", "umap: False", "shown only in the terminal") if text not in page
+    ] == []
+
+
+def test_a_batch_is_not_silently_replaced_by_a_result(cells, tmp_path):
+    sheet = write_sheet(cells, tmp_path / "sheet.csv", subpopulation=["a", "b"] * 6)
+    options = ["--sample-sheet", sheet, "--batch-key", "subpopulation"]
+    assert "Rename that column" in scmeth("run", cells, "--out", tmp_path / "out", *options, status=1)
+
+
+def test_jobs_limits_the_threads_of_libraries(cells, tmp_path):
+    code = (
+        "import sys, scmeth_ad.cli; scmeth_ad.cli.main(sys.argv[1:], standalone_mode=False)\n"
+        "import numba, polars, threadpoolctl\n"
+        "pools = [pool['num_threads'] for pool in threadpoolctl.threadpool_info()]\n"
+        "print({numba.config.NUMBA_NUM_THREADS, polars.thread_pool_size(), *pools})"
+    )
+    command = [sys.executable, "-c", code, "import", cells, "--store", tmp_path / "store", "--jobs", "1"]
+    free = {name: value for name, value in os.environ.items() if not name.endswith("_THREADS")}
+    done = subprocess.run(command, capture_output=True, text=True, env=free)
+    assert done.stdout == "{1}\n"
+    assert done.stderr.count("\n") == 1  # and no progress bar
