@@ -107,7 +107,9 @@ def _shared(what: str, values: set[Any]) -> Any:
 def _shared_reading(parts: Sequence[AnnData]) -> dict[str, Any]:
     """The reading options that hold for the whole. The others, such as a blacklist, only leave calls out."""
     first, *others = readings = [reading_options(part) for part in parts]
-    shared = {name: value for name, value in first.items() if all(np.array_equal(value, r.get(name)) for r in others)}
+    shared = {
+        name: value for name, value in first.items() if all(np.array_equal(value, r.get(name, [])) for r in others)
+    }
     for name in _WHAT_A_CALL_MEASURES:
         shared[name] = _shared(f"values of {name}", {reading[name] for reading in readings if name in reading})
     return shared

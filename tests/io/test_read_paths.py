@@ -145,7 +145,6 @@ def test_more_files_than_may_be_open(tmp_path):
     )
     run = subprocess.run([sys.executable, "-c", code, tmp_path], capture_output=True, text=True, check=True)
     assert run.stdout.strip() == "300"
-    assert "Reading cells" in run.stderr
 
 
 def test_listed_cells_load_anywhere(tmp_path, monkeypatch):

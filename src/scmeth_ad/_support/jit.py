@@ -37,6 +37,6 @@ class _OptionalCache(FunctionCache):
 def _lend_cache_folder() -> None:
     """For this run only. Without one, scanpy and UMAP cannot even be imported."""
     with suppress(OSError):
-        folder, owner = tempfile.mkdtemp(prefix="scmeth_ad-numba-"), os.getpid()
-        atexit.register(lambda: os.getpid() == owner and shutil.rmtree(folder, ignore_errors=True))
+        folder = tempfile.mkdtemp(prefix="scmeth_ad-numba-")
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
         os.environ["NUMBA_CACHE_DIR"] = numba.config.CACHE_DIR = folder
