@@ -189,9 +189,9 @@ def _places(
 ) -> NDArray[np.int64]:
     """Return the sorted, disjoint intervals that an effect chooses from."""
     if not isinstance(where, str):
-        return genome.stretches(*map(int, low_and_high("where", where, 100, 2**32)), rng)
+        return genome.stretches(int(np.min(where)), int(np.max(where)), rng)
     if where == "cpgs":
-        return genome.cpgs[:, None] + [0, 2]
+        return np.column_stack([genome.cpgs, genome.cpgs + 2])
     whole = np.column_stack([genome.chrom_edges[:-1], genome.chrom_edges[1:]])
     named = {"islands": genome.islands, "regions": genome.regions, "genes": genes.bodies, "promoters": genes.promoters}
     return named.get(where, whole)

@@ -99,7 +99,8 @@ class Experiment:
     def _draw_reads(self, cell: Cell, rng: np.random.Generator) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         edges, before = self.genome.depth_edges, self.genome.depth_shares
         if layers := self._layers_of(cell, "depth"):
-            cuts = np.unique(np.concatenate([edges, *(end for layer in layers for end in (layer.starts, layer.ends))]))
+            bounds = np.concatenate([bound for layer in layers for bound in (layer.starts, layer.ends)])
+            cuts = np.union1d(edges, bounds.astype(np.float64))
             depths = np.diff(np.interp(cuts, edges, before))
             for layer in layers:
                 layer.apply(depths, cuts[:-1], cell.row)
