@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -43,7 +44,7 @@ def consecutive(firsts: NDArray[np.int64], stops: NDArray[np.int64]) -> tuple[ND
 def pile_up(chromosomes: Chromosomes, parts: Sequence[Calls]) -> Rows:
     """Add up the calls at each cytosine."""
     # Sorting one packed integer is several times faster than argsort and three look-ups.
-    packed = np.concatenate([part.coordinates << 8 | part.copies << 1 | part.methylated for part in parts])
+    packed = reduce(np.append, [part.coordinates << 8 | part.copies << 1 | part.methylated for part in parts])
     packed.sort()
     coordinates, copies = packed >> 8, packed >> 1 & MAX_COPIES
     last = np.flatnonzero(np.diff(coordinates, append=-1))
