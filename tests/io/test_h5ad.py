@@ -8,6 +8,7 @@ import plain
 import pytest
 
 import scmeth_ad as scm
+from scmeth_ad.io._export.hdf5 import _QuietFile
 
 
 @pytest.fixture
@@ -77,6 +78,19 @@ def test_a_full_disk_is_an_error_and_no_crash(adata, tmp_path):
     assert (done.returncode, done.stderr) == (0, "")
     assert list(path.parent.iterdir()) == [path]
     assert path.read_bytes() == before
+
+
+def test_hdf5_reads_back_what_found_no_room(tmp_path):
+    """It crashes, now and then, on anything else."""
+    with _QuietFile(tmp_path / "a.h5") as file:
+        with h5py.File(file, "w") as root:
+            root["before"] = np.arange(1000)
+            root.flush()
+            file.error, size = OSError(), (tmp_path / "a.h5").stat().st_size
+            root["after"] = ["a", "b"]
+        with h5py.File(file) as root:
+            assert (root["before"][-1], list(root["after"])) == (999, [b"a", b"b"])
+    assert b"after" not in (tmp_path / "a.h5").read_bytes()[:size]
 
 
 @pytest.mark.parametrize("sizes", [(2000, 1000), (50, 3000), (301, 302)], ids=["fewer", "more", "as many"])
