@@ -12,7 +12,7 @@ from scipy.sparse import csr_matrix, vstack
 from ._calls.base import Calls
 from ._calls.counting import count_type
 from ._calls.in_memory import CallsInMemory, join_cells
-from ._calls.stored import StoredCalls
+from ._calls.store.stored import StoredCalls
 from ._data import slots
 from ._data.calls import carries_calls, get_calls, set_calls
 from ._data.counts import count_unit, get_counts

@@ -16,8 +16,8 @@ import zarr
 from filelock import FileLock
 
 import scmeth_ad as scm
-from scmeth_ad._calls import batch, importing
 from scmeth_ad._calls.cell import CellCalls
+from scmeth_ad._calls.store import batch, importing
 
 
 @pytest.fixture
@@ -49,8 +49,8 @@ def snapshot(folder):
 
 
 def test_a_store_holds_the_calls(cells, store, monkeypatch, tiny_chunks):
-    monkeypatch.setattr("scmeth_ad._calls.batch.BLOCK_CALLS", 7)
-    monkeypatch.setattr("scmeth_ad._calls.batch.CHUNK_CALLS", 64)
+    monkeypatch.setattr("scmeth_ad._calls.store.batch.BLOCK_CALLS", 7)
+    monkeypatch.setattr("scmeth_ad._calls.store.batch.CHUNK_CALLS", 64)
     monkeypatch.setattr(importing, "BATCH_CALLS", 100)
     (cells / "empty.cov").touch()
     with pytest.warns(UserWarning, match="empty"):
@@ -182,7 +182,7 @@ def test_changed_metadata_is_noticed(cells, store, file, pattern, replacement):
 KILLED_IMPORT = """
 import os, signal, sys
 import scmeth_ad as scm
-from scmeth_ad._calls import importing
+from scmeth_ad._calls.store import importing
 
 def write_then_die(folder, sources, *rest, write=importing.write_batch):
     write(folder, sources, *rest)
@@ -346,7 +346,7 @@ def test_a_failed_write_keeps_the_old_file(saved):
 
 
 def test_a_locus_reads_a_small_part_of_the_store(tmp_path, store, monkeypatch):
-    monkeypatch.setattr("scmeth_ad._calls.batch.BLOCK_CALLS", 1000)
+    monkeypatch.setattr("scmeth_ad._calls.store.batch.BLOCK_CALLS", 1000)
     scm.datasets.simulate(20, path=tmp_path / "cells")
     adata = scm.io.read(tmp_path / "cells", store=store, n_jobs=1)
     n_read, get = [], zarr.Array.__getitem__

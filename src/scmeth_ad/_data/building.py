@@ -9,8 +9,8 @@ from anndata import AnnData
 
 from .._calls.base import Calls
 from .._calls.cell import CellSource
-from .._calls.importing import import_cells
 from .._calls.in_memory import join_cells, load_cells
+from .._calls.store.importing import import_cells
 from .._genome.chromosomes import some_names
 from .._support.log import warn
 from . import slots

@@ -16,7 +16,7 @@ from .._calls.base import Calls
 from .._calls.cell import CellCalls
 from .._calls.count_matrix import merged_tile
 from .._calls.in_memory import CallsInMemory, join_cells
-from .._calls.stored import StoredCalls
+from .._calls.store.stored import StoredCalls
 from .._genome.chromosomes import Genome
 from . import slots
 from .layers import count_layers

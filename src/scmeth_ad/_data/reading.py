@@ -6,7 +6,7 @@ from typing import Any
 
 from anndata import AnnData
 
-from .._calls.store import Manifest
+from .._calls.store.manifest import Manifest
 from . import slots
 from .calls import is_store_backed
 from .record import record_step, settings, step_parameters

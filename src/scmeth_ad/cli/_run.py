@@ -10,7 +10,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .. import datasets, io, report
-from .._calls.store import is_store
+from .._calls.store.manifest import is_store
 from .._data import slots
 from .._support.memory import fits_in_memory
 from ..io._read import list_cells, read_listed

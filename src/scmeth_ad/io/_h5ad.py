@@ -6,7 +6,7 @@ from pathlib import Path
 import anndata
 from anndata import AnnData
 
-from .._calls.store import store_path
+from .._calls.store.manifest import store_path
 from .._data import slots
 from .._data.calls import is_store_backed
 from .._data.detaching import attach_stores, lazy_recipes, without_lazy_layers

@@ -3,8 +3,8 @@
 import numpy as np
 from anndata import AnnData
 
-from .._calls.store import Manifest, describe_cells, metrics_of, store_path
-from .._calls.stored import StoredCalls
+from .._calls.store.manifest import Manifest, describe_cells, metrics_of, store_path
+from .._calls.store.stored import StoredCalls
 from .._data import slots
 from .._data.building import anndata_from_calls
 from .._data.detaching import attach_stores, lazy_recipes

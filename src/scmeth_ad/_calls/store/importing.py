@@ -12,12 +12,12 @@ import numpy as np
 import zarr
 from filelock import FileLock, Timeout
 
-from .._genome.spans import groups_within
-from .._support.log import logger, warn
-from .._support.parallel import map_ordered, n_workers
+from ..._genome.spans import groups_within
+from ..._support.log import logger, warn
+from ..._support.parallel import map_ordered, n_workers
+from ..cell import CellCalls, CellSource
 from .batch import cell_id, open_batch, write_batch
-from .cell import CellCalls, CellSource
-from .store import BATCHES, INCOMING, Manifest, describe_cells, is_store, list_batches, metrics_of, store_path
+from .manifest import BATCHES, INCOMING, Manifest, describe_cells, is_store, list_batches, metrics_of, store_path
 from .stored import StoredCalls
 
 BATCH_CALLS = 50_000_000

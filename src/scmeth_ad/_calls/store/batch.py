@@ -17,13 +17,13 @@ import numpy as np
 import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec
 
-from .._genome.chromosomes import Genome, canonical, make_keys, split_keys
-from .._genome.spans import groups_within, offsets
-from .._genome.tile import Tile
-from .._support.jit import kernel
-from . import in_memory
-from .cell import CellCalls, CellSource
-from .codes import decode
+from ..._genome.chromosomes import Genome, canonical, make_keys, split_keys
+from ..._genome.spans import groups_within, offsets
+from ..._genome.tile import Tile
+from ..._support.jit import kernel
+from .. import in_memory
+from ..cell import CellCalls, CellSource
+from ..codes import decode
 
 BLOCK_CALLS = 2**15
 CHUNK_CALLS = 2**17

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from .._genome.chromosomes import Genome
-from .._genome.tile import Tile
-from .base import Calls
+from ..._genome.chromosomes import Genome
+from ..._genome.tile import Tile
+from ..base import Calls
 from .batch import open_batch
-from .store import Manifest, list_batches
+from .manifest import Manifest, list_batches
 
 _SAMPLED_BATCHES = 64
 

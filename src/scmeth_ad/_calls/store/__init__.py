@@ -1,0 +1,1 @@
+"""Calls on disk: the manifest, its batches, adding cells, and reading them back."""
