@@ -86,13 +86,14 @@ def concat(
         layers = count_layers_for(calls, Intervals.from_frame(var, calls.genome), unit, n_jobs=n_jobs)
     else:
         layers = _stacked_counts(parts, columns, len(var))
-    if all(slots.RATE in part.layers for part in parts):
-        layers |= rate_layers(layers[slots.METHYLATED], layers[slots.UNMETHYLATED], n_jobs=n_jobs)
-    result = AnnData(layers[slots.RATE].copy() if slots.RATE in layers else None, obs=obs, var=var, layers=layers)
+    result = AnnData(obs=obs, var=var, layers=layers)
     update_settings(result, {slots.CONTEXT: context, slots.UNIT: unit})
     record_step(result, "read", **reading)
     if calls is not None:
         set_calls(result, calls)
+    if all(slots.RATE in part.layers for part in parts):
+        result.layers.update(rate_layers(result, n_jobs=n_jobs))
+        result.X = result.layers[slots.RATE].copy()
     return result
 
 

@@ -48,7 +48,9 @@ def attach_stores(adata: AnnData, paths: Sequence[str], recipes: Mapping[str, st
     layers = {}
     if recipes:
         layers = count_layers_for(calls, variable_intervals(adata, calls), count_unit(adata))
-        layers |= rate_layers(layers[slots.METHYLATED], layers[slots.UNMETHYLATED])
+        if {slots.RATE, slots.WEIGHT} & set(recipes.values()):
+            counted = AnnData(obs=adata.obs, var=adata.var[[]], uns={slots.UNS: settings(adata)}, layers=layers)
+            layers |= rate_layers(counted)
     writable(adata, copy=False)
     for name, recipe in recipes.items():
         if name == _X:

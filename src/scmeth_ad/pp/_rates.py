@@ -17,6 +17,10 @@ def rates(adata: AnnData, *, n_jobs: int | None = None, copy: bool = False) -> A
 
         r = \frac{m + 1}{n + 2}, \qquad w = \frac{1}{\mathrm{SE}^2} = \frac{n}{r (1 - r)}
 
+    Outside CpG that prior would swamp the data, so it follows the cell's mean methylation :math:`p`, from
+    `obs["n_methylated"]` and `["n_unmethylated"]`: :math:`r = (m + k p) / (n + k)`, with
+    :math:`k = 1 / \min(p, 1 - p)`.
+
     These layers are for scanpy's plots and your own use. No other step needs them.
 
     Parameters
@@ -34,7 +38,7 @@ def rates(adata: AnnData, *, n_jobs: int | None = None, copy: bool = False) -> A
     unobserved). They are lazy if the counts are.
     """
     require_counts(adata)
-    layers = rate_layers(adata.layers[slots.METHYLATED], adata.layers[slots.UNMETHYLATED], n_jobs=n_jobs)
+    layers = rate_layers(adata, n_jobs=n_jobs)
     result = writable(adata, copy=copy)
     for name, layer in layers.items():
         result.layers[name] = layer

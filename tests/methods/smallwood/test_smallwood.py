@@ -6,6 +6,7 @@ import pandas as pd
 import plain
 import pytest
 import scanpy as sc
+from scipy import stats
 from scipy.cluster import hierarchy
 from scipy.sparse import coo_matrix, csc_array
 from scipy.spatial.distance import squareform
@@ -39,6 +40,35 @@ def test_rates_and_weights():
     np.testing.assert_array_equal(adata.X, adata.layers["rate"])
     assert adata.X.dtype == np.float32
     assert not np.shares_memory(adata.X, adata.layers["rate"])
+
+
+@pytest.mark.parametrize("keep_obs", [True, False])
+def test_rates_outside_cpg_follow_the_cell_and_not_the_depth(keep_obs):
+    rng = np.random.default_rng(0)
+    total = rng.poisson(rng.lognormal(3.5, 1, (60, 1)), (60, 400))
+    m = rng.binomial(total, rng.uniform(0.01, 0.05, (60, 1)) * rng.uniform(0.5, 1.5, 400))
+    adata = scm.io.from_counts(m, total - m, context="CH")
+    adata.obs = adata.obs if keep_obs else adata.obs[[]]
+    scm.pp.rates(adata)
+    strength = (total.sum(axis=1, keepdims=True) + 2) / (m.sum(axis=1, keepdims=True) + 1)
+    r = (m + 1) / (total + strength)
+    np.testing.assert_allclose(adata.X, np.where(total > 0, r, np.nan), rtol=1e-6)
+    np.testing.assert_allclose(adata.layers["weight"], total / (r * (1 - r)), rtol=1e-6)
+    assert abs(stats.spearmanr(adata.X[total > 0], total[total > 0])[0]) < 0.2
+
+
+def test_rates_outside_cpg_are_the_same_in_a_saved_store(tmp_path, monkeypatch):
+    monkeypatch.setattr("scmeth_ad._data.lazy.BLOCK_SIZE", 1000)
+    scm.datasets.simulate(6, context="CH", chrom_sizes=[20_000], path=tmp_path / "cells")
+    held, stored = (scm.io.read(tmp_path / "cells", context="CH", store=store) for store in (None, tmp_path / "s.zarr"))
+    for adata in (held, stored):
+        scm.pp.window_counts(adata)
+        scm.pp.rates(adata)
+    scm.io.write(stored, tmp_path / "saved.h5ad")
+    assert stored.X.numblocks[0] > 1
+    assert np.nanmean(held.X) < 0.06
+    for found in (stored, scm.io.read_h5ad(tmp_path / "saved.h5ad"), scm.concat([stored[:2], stored[2:]])):
+        np.testing.assert_array_equal(found.X.compute(), held.X)
 
 
 @pytest.mark.parametrize(

@@ -27,6 +27,15 @@ def weight(methylated: Any, unmethylated: Any) -> Any:
     return total * (total + 2) * (total + 2) / ((methylated + 1.0) * (unmethylated + 1.0))
 
 
+def rate_near(methylated: np.ndarray, unmethylated: np.ndarray, level: np.ndarray | float) -> np.ndarray:
+    """`(m + k p) / (n + k)`, with a prior of mean `p = level` that holds one count of the rarer kind.
+
+    So `k = 1 / min(p, 1 - p)`, and a level of one half gives `rate`.
+    """
+    strength = 1 / np.minimum(level, 1 - level)
+    return (methylated + strength * level) / (strength + methylated + unmethylated)
+
+
 def weighted_moments(tiles: Iterable[Tile], n_columns: int) -> np.ndarray:
     """For each column: cells, W, W^2 - W2, the weighted mean, and the weighted sum of squares about it."""
     moments = np.zeros((n_columns, 5))
