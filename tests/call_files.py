@@ -1,6 +1,9 @@
 """Calls, and each producer's way of writing them, for the tests of the reader."""
 
 import gzip
+import re
+import struct
+import zlib
 from collections import Counter
 from typing import NamedTuple
 
@@ -30,7 +33,10 @@ class Call(NamedTuple):
             "pct": 100 * share,
             "rest": 100 - 100 * share,
             "cut": int(100 * share),
+            "g": 1 - share,
             "kind": kind,
+            "word": kind.replace("CG", "CpG"),
+            "two": kind[:2],
             "base": "C" if self.strand == "+" else "G",
             "fr": "F" if self.strand == "+" else "R",
         }
@@ -67,10 +73,28 @@ WRITERS = {
     "methylkit_tabix": (".txt.bgz", "", "{c} {p} {p} {strand} {n} {m} {u}"),
     "scnmt": (".tsv.gz", "chr pos met_reads nonmet_reads rate", "{c} {p} {m} {u} {f:.0f}"),
     "scnmt_reordered": (".tsv", "pos chr rate nonmet_reads met_reads", "{p} {c} {pct:.0f} {u} {m}"),
-    "scalemethyl": (".CG.cov.gz", "", "{c} {p} {f:.2f} {m} {u}"),
+    "scalemethyl": (".CG.cov.gz", "", "{c} {s} {f:.2f} {m} {u}"),
+    "scalemethyl_allc": (".allc.tsv.gz", "", "{c} {s} {strand} {two} {m} {n} 1"),
+    "methpipe": (".meth", "", "{c} {s} {strand} {word} {f:.6f} {n}"),
+    "sctrio": (".single.CpG.txt.gz", "", "{c} {p} {base} {strand} {n} {m} {u} {f:.4g} {context} {word}"),
+    "sctrio_headed": (
+        ".singleC.txt.gz",
+        "#Chr Pos Ref Chain Total Met UnMet MetRate Ref_context Type",
+        "{c} {p} {base} {strand} {n} {m} {u} {f:.4g} {context} {word}",
+    ),
+    "methylkit_fractions": (
+        "_CpG.methylKit",
+        "chrBase chr base strand coverage freqC freqT",
+        "{c}.{p} {c} {p} {fr} {n} {f:.6f} {g:.6f}",
+    ),
+    "methylkit_start": (
+        ".CpG.txt",
+        "chr start strand coverage freqC freqT",
+        "{c} {p} {strand} {n} {pct:.2f} {rest:.2f}",
+    ),
     "premethyst": (".CG.cov", "", "{c} {p} {pct:.2f} {u} {m}"),
 }
-WITH_CONTEXTS = ("report", "allc", "cgmap", "biscuit_contexts", "gembs")
+WITH_CONTEXTS = ("report", "allc", "cgmap", "biscuit_contexts", "gembs", "methpipe", "sctrio")
 
 
 def table(calls, producer="bismark"):
@@ -84,6 +108,16 @@ def save(path, text):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(gzip.compress(data, 1) if path.suffix in (".gz", ".bgz") else data)
     return path
+
+
+def bgzip_block(data):
+    deflated = zlib.compress(data, wbits=-15)
+    header = bytes.fromhex("1f8b08040000000000ff060042430200") + struct.pack("<H", len(deflated) + 25)
+    return header + deflated + struct.pack("<II", zlib.crc32(data), len(data))
+
+
+def rows(path, *lines):
+    return save(path, "".join(line.replace(" ", "\t") + "\n" for line in lines))
 
 
 def write(folder, calls, producer="bismark", name="cell"):
@@ -100,6 +134,27 @@ def random_calls(seed, n=60, contexts=("CGA", "CGT"), chroms=("chr10", "chr1", "
             labels = str(rng.choice(["+", "-"])), str(rng.choice(contexts))
             calls.append(Call(str(chrom), int(position), int(m), int(reads - m), *labels))
     return calls
+
+
+def genome_calls(seed, *, length=20_000, gc=0.42, keep_cpg=0.25, strands="+-", cpg=0.75, other=0.01, gpc=None):
+    """A random chromosome, and a call at each of its cytosines. Contexts have two bases before the cytosine."""
+    rng = np.random.default_rng(seed)
+    sequence = "".join(rng.choice(list("ATCG"), length, p=[(1 - gc) / 2] * 2 + [gc / 2] * 2))
+    sequence = re.sub("CG", lambda _: "CG" if rng.random() < keep_cpg else rng.choice(["TG", "CA"]), sequence)
+    calls = []
+    for place in range(2, length - 2):
+        strand, around = "+", sequence[place - 2 : place + 3]
+        if around[2] == "G":
+            strand, around = "-", around[::-1].translate(str.maketrans("ACGT", "TGCA"))
+        if around[2] == "C" and strand in strands:
+            m = int(rng.random() < (cpg if around[3] == "G" else gpc if gpc and around[1] == "G" else other))
+            calls.append(Call("1", place + 1, m, 1 - m, strand, around))
+    return sequence, calls
+
+
+def in_context(calls, pattern):
+    """Those of `genome_calls` whose five bases match, with the usual three as their context."""
+    return [call._replace(context=call.context[2:]) for call in calls if re.match(pattern, call.context)]
 
 
 def expected(calls):

@@ -1,22 +1,16 @@
 import re
 from pathlib import Path
 
-import h5py
 import numpy as np
 import pandas as pd
 import pytest
-from call_files import MODKIT, WITH_CONTEXTS, WRITERS, Call, expected, found, random_calls, read, save, write
-from scipy.sparse import csr_matrix, save_npz
+from call_files import MODKIT, WITH_CONTEXTS, WRITERS, Call, expected, found, random_calls, read, rows, save, write
 
 import scmeth_ad as scm
 from scmeth_ad.io._calls.formats import NAMES
 
 DOCS = Path(__file__).parents[2] / "docs" / "formats.md"
 ALL_CONTEXTS = ("CGA", "CAG", "CTT", "CCA")
-
-
-def rows(path, *lines):
-    return save(path, "".join(line.replace(" ", "\t") + "\n" for line in lines))
 
 
 @pytest.mark.parametrize("producer", WRITERS)
@@ -47,7 +41,7 @@ def test_files_from_the_producers(real_data):
                 read(path)
             adata = read(path, format=re.search(r"format='(\w+)'", str(error.value))[1])
         else:
-            adata = read(path, context="GC" if "GpC" in row.path else "CG")
+            adata = read(path, context="GC" if "GpC" in row.path else "CG", spike_ins=[])
             totals = adata.obs[["n_sites", "n_methylated", "n_unmethylated"]].sum().tolist()
             assert totals == [row.n_cpg_rows_covered, row.sum_meth, row.sum_unmeth], row.path
         assert f"{row.first_chrom}:{row.first_pos_1based - 1}-{row.first_pos_1based}" in scm.get.sites(adata).var_names
@@ -142,9 +136,73 @@ def test_rates_are_read_only_on_request(tmp_path, values):
         read(path, format="bedgraph")
 
 
-def test_two_counts_after_an_end_are_not_taken_for_a_rate(tmp_path):
-    with pytest.raises(ValueError, match=r"a\.bed"):
-        read(rows(tmp_path / "a.bed", "1 9 10 1 0", "1 19 20 0 1", "1 29 30 1 1"))
+@pytest.mark.parametrize(
+    ("lines", "choice", "counts"),
+    [
+        (["1 9 10 1 0", "1 19 20 0 1", "1 29 30 1 1"], "chrom,start,end,methylated,unmethylated", (1, 0)),
+        (["1 10 10 0 2", "1 20 20 3 0"], "sccool", (2, 0)),
+        (["1 9 10 1 3", "1 19 20 0 1"], "bed5", (1, 2)),
+        (["1 9 10 1 3", "1 19 20 0 1"], "bedgraph_coverage", (3, 0)),
+    ],
+)
+def test_two_numbers_after_an_end_are_refused_with_a_choice(tmp_path, lines, choice, counts):
+    path = rows(tmp_path / "a.bed", *lines)
+    with pytest.raises(ValueError, match=rf"a\.bed.*format='{choice}'"):
+        read(path)
+    assert found(read(path, format=choice))["1", 10] == counts
+
+
+@pytest.mark.parametrize(
+    ("name", "lines", "counts"),
+    [
+        ("a.ACG.TCG.bed.gz", ["1 10 10 1 2", "1 20 20 0 3"], (2, 1)),
+        ("a.CGN-Both.bed5.bed.gz", ["1 10 10 1 3", "1 20 20 0 1"], (1, 2)),
+        ("a.bed", ["1 9 10 1.0 3", "1 19 20 0.0 1"], (3, 0)),
+        ("a.bed", ["1 9 10 100 3", "1 19 20 0 1"], (3, 0)),
+        ("a.txt", ["chr pos fraction meth unmeth", "1 10 1.0 1 0"], (1, 0)),
+        ("a.txt", ["1 10 + CG 1 2 1", "1 12 + CA 0 1 1"], (1, 1)),
+        ("a.txt", ["chr pos strand context ratio eff_CT_count C_count CT_count", "1 10 + CG 1.000 3.00 3 3"], (3, 0)),
+        ("a.txt", ["1 10 C + 4 1 2 0.25 CGA CpG"], (1, 2)),
+        ("a.meth", ["1 9 + CpGx 1 2", "1 12 + CXG 0 1", "1 15 + CCG 0 1"], (2, 0)),
+    ],
+)
+def test_look_alikes_that_a_name_a_header_or_the_values_settle(tmp_path, name, lines, counts):
+    rows(tmp_path / name, *lines)
+    assert found(read(tmp_path))["1", 10] == counts
+
+
+@pytest.mark.parametrize(
+    ("lines", "cause"),
+    [
+        (["1 10 10 + 3 3 1"], "more than the coverage"),
+        (["1.10 1 10 F 4 75.00 75.00"], "do not add up"),
+        (["1 9 10 . 4 + 9 10 0,0,0 4 0.75"], "no number of reads"),
+        (["1 9 10 0.500 1"], "no number of reads"),
+        (["1 10 + promoter 1 2 1"], "'promoter' is no sequence"),
+        (["1 10 + TACGA 1 2 1", "1 11 - ACGAT 1 2 1", "1 20 + TTCGA 1 2 1"], "'ACGAT' is no sequence"),
+    ],
+)
+def test_columns_that_contradict_each_other(tmp_path, lines, cause):
+    with pytest.raises(ValueError, match=cause):
+        read(rows(tmp_path / "a.txt", *lines))
+
+
+@pytest.mark.parametrize(
+    ("lines", "kind"),
+    [
+        (["Bismark methylation extractor version v0.24.0", "r1 + chr1 101 Z"], "per-read calls"),
+        (["r1 + chr1 101 Z", "r1 - chr1 105 z"], "per-read calls"),
+        (["read_id forward_read_position ref_position chrom", "r1 5 100 chr1"], "per-read calls"),
+        (["a calls/a.tsv.gz", "b calls/b.tsv.gz"], "lists files"),
+        (["calls/1.cov"], "lists files"),
+        (["<!DOCTYPE html>"], "web page"),
+    ],
+)
+def test_other_tables_are_named_for_what_they_are(tmp_path, lines, kind):
+    path = rows(tmp_path / "a.txt", *lines)
+    for given in (path, tmp_path):
+        with pytest.raises((ValueError, FileNotFoundError), match=rf"a\.txt.*{kind}"):
+            read(given)
 
 
 def test_modkit_codes_motifs_and_spaces(tmp_path):
@@ -217,46 +275,6 @@ def test_non_cpg_calls_give_variable_sites_at_their_low_rates(tmp_path):
     scm.pp.highly_variable_sites(adata, n_top=1)
     assert list(adata.var_names[adata.var["highly_variable"]]) == ["1:9000-12000"]
     assert np.median(adata.X) < 0.03
-
-
-@pytest.mark.parametrize("version", [1, 2])
-def test_amethyst(tmp_path, version, monkeypatch):
-    monkeypatch.setattr("scmeth_ad.io._calls.containers._BLOCK_ROWS", 25)
-    cells = {"AC+GT": random_calls(1, contexts=ALL_CONTEXTS), "TT+AA": random_calls(2, contexts=ALL_CONTEXTS)}
-    fields = [("chr", "S10"), ("pos", int), *([("t", int), ("c", int)] if version == 1 else [("c", int), ("t", int)])]
-    with h5py.File(tmp_path / "plate.h5", "w") as file:
-        for name, calls in cells.items():
-            write(tmp_path / "allc", calls, "allc", name)
-            for group in ("CG", "CH"):
-                own = [call for call in calls if (call.context == "CGA") == (group == "CG")]
-                records = [(c.chrom, c.p, *((c.u, c.m) if version == 1 else (c.m, c.u))) for c in own]
-                file[f"{group}/{name}{'' if version == 1 else '/1'}"] = np.array(records, dtype=fields)
-    for context in ("CG", "CH"):
-        adata, from_text = read(tmp_path, context=context), read(tmp_path / "allc", context=context)
-        pd.testing.assert_frame_equal(adata.obs, from_text.obs)
-        assert found(adata, 1) == found(from_text, 1)
-    path = tmp_path / "plate.h5"
-    assert list(read({"p1": path, "p2": path}).obs_names) == ["p1_AC+GT", "p1_TT+AA", "p2_AC+GT", "p2_TT+AA"]
-    with pytest.raises(ValueError, match="no CHG calls"):
-        read(path, context="CHG")
-    path.write_bytes(path.read_bytes()[:3000])
-    with pytest.raises(ValueError, match=r"plate\.h5.*truncated"):
-        read(path)
-
-
-@pytest.mark.parametrize("batch_bytes", [1, 2**28])
-def test_methscan_directory(tmp_path, batch_bytes, monkeypatch):
-    monkeypatch.setattr("scmeth_ad.io._calls.containers._BATCH_BYTES", batch_bytes)
-    save(tmp_path / "column_header.txt", "b\na\n")
-    save_npz(tmp_path / "1.npz", csr_matrix(([1, -1, -1], ([42, 42, 50], [0, 1, 1])), dtype=np.int8))
-    save_npz(tmp_path / "X.npz", csr_matrix(([1], ([7], [1])), dtype=np.int8))
-    adata = read(tmp_path)
-    assert list(adata.obs_names) == ["b", "a"]
-    assert found(adata, 0) == {("1", 42): (1, 0)}
-    assert found(adata, 1) == {("1", 42): (0, 1), ("1", 50): (0, 1), ("X", 7): (1, 0)}
-    save(tmp_path / "column_header.txt", "b\n")
-    with pytest.raises(ValueError, match=r"1\.npz has 2 cells"):
-        read(tmp_path)
 
 
 def test_the_manual_names_every_format():

@@ -1,3 +1,4 @@
+import bz2
 import pickle
 import subprocess
 import sys
@@ -7,6 +8,8 @@ import pandas as pd
 import pytest
 from call_files import Call, expected, found, random_calls, read, save, table, write
 
+from scmeth_ad._data.building import anndata_from_sources
+from scmeth_ad.io._calls.options import Options
 from scmeth_ad.io._read import list_cells
 
 CALLS = random_calls(0)
@@ -96,26 +99,12 @@ def test_format_chooses_among_a_cells_files(tmp_path):
     assert found(read(tmp_path, format="bismark_report")) == expected(CALLS[:5])
 
 
-def test_reports_split_by_chromosome_are_one_cell(tmp_path):
-    for chrom in ("chr1", "chr2", "chr10"):
-        write(tmp_path, [call for call in CALLS if call.chrom == chrom], "report", f"a.chr{chrom}")
-    adata = read(tmp_path)
-    assert (list(adata.obs_names), found(adata)) == (["a"], expected(CALLS))
-
-
 def test_a_cell_with_only_another_contexts_file_is_reported(tmp_path):
     for name in ("a.CpG.cov", "b.GpC.cov"):
         save(tmp_path / name, table(CALLS))
     with pytest.warns(UserWarning, match=r"Left out b\.GpC\.cov.*format="):
         assert list(read(tmp_path / "*.cov").obs_names) == ["a"]
     assert read(sorted(tmp_path.iterdir()), format="chrom,position,-,-,methylated,unmethylated").n_obs == 2
-
-
-def test_endings_that_may_be_contexts_are_reported(tmp_path):
-    for name in ("a_CG", "a_CH"):
-        write(tmp_path, CALLS, name=name)
-    with pytest.warns(UserWarning, match="a_CH .*pattern"):
-        assert read(tmp_path).n_obs == 2
 
 
 def test_discordant_cpgs_are_no_cell(tmp_path):
@@ -182,3 +171,60 @@ def test_cells_added_to_a_store_after_a_failed_import(tmp_path):
     assert found(adata, 1) == expected(call for call in cells[1] if call.context == "CGA")
     with pytest.raises(ValueError, match="merge_strands"):
         read(tmp_path, store=store, merge_strands=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("allc_a.tsv", table(CALLS, "allc").replace("\t+", "\t\t+").replace("\t-", "\t\t-")),
+        ("other.tsv.gz", table(CALLS, "allc").replace("CG", "7")),
+        ("allc_7.tsv", "<html>404</html>"),
+        ("other.tsv.bz2", bz2.compress(b"chr1")),
+        ("other.tsv", table(CALLS, "bismark").replace("\t", "\tx", 150)),
+    ],
+    ids=range(5),
+)
+def test_a_faulty_file_among_cells_stops_the_reading(tmp_path, name, content):
+    save(tmp_path / "allc_1.tsv", table(CALLS, "allc"))
+    save(tmp_path / name, content)
+    with pytest.raises(ValueError, match=name):
+        read(tmp_path)
+
+
+def test_sites_of_a_cell_that_is_not_read_are_reported(tmp_path):
+    write(tmp_path, CALLS, name="a")
+    save(tmp_path / "b.bedGraph", "chr1\t9\t10\t100\n")
+    with pytest.warns(UserWarning, match=r"Left out b\.bedGraph"):
+        assert read(tmp_path).n_obs == 1
+
+
+def test_a_store_does_not_keep_cells_that_were_read_a_base_too_low(tmp_path):
+    path, store = write(tmp_path, CALLS, "scalemethyl"), tmp_path / "calls.zarr"
+    (source,) = list_cells(path, format="chrom,position,-,methylated,unmethylated")
+    anndata_from_sources([source], store=store, options=Options().as_text())
+    with pytest.raises(ValueError, match="new store"):
+        read(path, store=store)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
+def test_a_forked_child_reads_or_names_spawn(tmp_path):
+    code = """if True:
+    import os, signal, sys, scmeth_ad as scm
+    read = scm.io.read
+    for _ in range(2):
+        if not os.fork():
+            signal.alarm(60)
+            try:
+                print(read(sys.argv[1], progress=False).n_obs, flush=True)
+            except RuntimeError as error:
+                print(error, flush=True)
+            os._exit(0)
+        os.wait()
+        read(sys.argv[1], progress=False)
+    """
+    run = subprocess.run(
+        [sys.executable, "-c", code, write(tmp_path, CALLS)], capture_output=True, text=True, check=True
+    )
+    before, after = run.stdout.splitlines()
+    assert before == "1"
+    assert "'spawn'" in after

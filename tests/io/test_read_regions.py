@@ -2,6 +2,7 @@ import gzip
 
 import pandas as pd
 import pytest
+from call_files import Call, bgzip_block, read, write
 
 import scmeth_ad as scm
 from scmeth_ad.io._regions import gene_models
@@ -31,6 +32,14 @@ ACGT
 """
 WITHOUT_GENE_ROWS = "".join(line for line in GTF.splitlines(True) if "\tgene\t" not in line)
 BED12 = "1\t1000\t5000\tAlpha\t0\t+\t1000\t5000\t0\t2\t300,1000,\t0,3000,\n1\t8000\t9000\tG2\t0\t-\n"
+REFGENE = (
+    "585 NM_1 1 + 1000 5000 1100 4900 2 1000,4000, 1300,5000, 0 Alpha\n"
+    "585 NM_2 1 - 8000 9000 9000 9000 1 8000, 9000, 0 G2\n"
+).replace(" ", "\t")
+UCSC_HEADER = "#bin name chrom strand txStart txEnd cdsStart cdsEnd exonCount exonStarts exonEnds score name2\n"
+REFSEQ = GFF.replace("\n1\t", "\nNC_000067.7\t").replace(
+    "3\n", "3\nNC_000067.7\ts\tregion\t1\t99999\t.\t+\t.\tID=r;Name=1;chromosome=1;genome=chromosome\n", 1
+)
 GENES = [["1", 1000, 5000, "Alpha", "+"], ["1", 8000, 9000, "G2", "-"]]
 
 
@@ -54,6 +63,12 @@ def rows(frame):
         BED,
         gzip.compress(BED.encode(), mtime=0),
         "\ufeff" + BED.replace("\n", "\r\n"),
+        BED.encode("utf-16"),
+        ("# Müller's regions\n" + BED).encode("cp1252"),
+        "chr1\t100\t200\t+\ta\tbody\nchr2\t100000\t100300\t-\tb\tbody\n",
+        "chromosome,VMR_start,VMR_end,name,strand\nchr1,100,200,a,+\nchr2,100000,100300,b,-\n",
+        "GeneID\tChr\tStart\tEnd\tStrand\na\tchr1\t101\t200\t+\nb\tchr2\t100001\t100300\t-\n",
+        "".join(f"585\t{line}" for line in BED.splitlines(True)),
         BED.replace("\t", "  "),
         BED.replace("\t", ","),
         BED.replace("\t", "; "),
@@ -82,10 +97,12 @@ def test_bed_as_people_save_it(saved, content):
         (BED + "chr1\t1.000\t5000\n", "line 3: the start '1.000'"),
         (BED + "chr1\t1\t5\tc\t0\tup\n", "line 3: the strand 'up'"),
         (BED.replace("\ta", '\t"a'), "line 1.*quote"),
-        ("chrom start end\n7 1 100 200\n", "line 2 has one column more"),
+        ("chrom start end\n7 1 100 200\n", "line 2.*one column more"),
         ("chr1\tx\t5\n" + BED, "line 1"),
         ("chrom\tstart_1based\tend_inclusive\n" + BED, "line 1.*0-based"),
-        (BED.encode("utf-16"), "UTF-8"),
+        (b"\0\1\2", "UTF-8"),
+        (bgzip_block(BED.encode()), "truncated"),
+        (bgzip_block(GTF.encode()), "truncated"),
         (gzip.compress(BED.encode(), mtime=0)[:-12], "truncated"),
         (GTF + "1\ts\tgene\t1\n", "line 8"),
         (GTF.replace("8001", "x"), "line 6: the start 'x'"),
@@ -99,11 +116,15 @@ def test_bad_files_are_named(saved, content, message):
 
 
 def test_an_endless_line_is_refused(saved):
-    with pytest.raises(ValueError, match="a line of over"):
+    with pytest.raises(ValueError, match="line is too long"):
         scm.io.read_regions(saved("A" * 10_000_000))
 
 
-@pytest.mark.parametrize("content", [GTF, GFF, WITHOUT_GENE_ROWS, BED12], ids=["gtf", "gff", "ucsc", "bed12"])
+@pytest.mark.parametrize(
+    "content",
+    [GTF, GFF, WITHOUT_GENE_ROWS, BED12, REFGENE, UCSC_HEADER + REFGENE, REFSEQ],
+    ids=["gtf", "gff", "ucsc", "bed12", "refgene", "headed refgene", "refseq"],
+)
 def test_genes_promoters_and_models(saved, content):
     path = saved(content)
     assert rows(scm.io.read_regions(path)) == GENES
@@ -148,3 +169,40 @@ def test_tables(saved):
 def test_a_row_of_totals_is_no_region(saved):
     with pytest.raises(ValueError, match="line 3: a row of sums"):
         scm.io.read_regions(saved(BED + "Total\t100100\t100500\n"))
+
+
+def test_scores_are_no_names(saved):
+    assert list(scm.io.read_regions(saved("1\t5\t900\t0.1\t3\t6\n"))) == ["chrom", "start", "end"]
+
+
+def test_genes_of_every_type_and_not_their_transcripts(saved):
+    kinds = [
+        ("gene", "ID=g1;biotype=protein_coding"),
+        ("lincRNA_gene", "ID=g2"),
+        ("processed_transcript", "ID=gene:g3;biotype=antisense"),
+        ("pseudogene", "ID=g4"),
+        ("pseudogene", "ID=t4;Parent=g4"),
+        ("NMD_transcript_variant", "ID=transcript:t3;Parent=gene:g3"),
+    ]
+    genes = scm.io.read_regions(saved("".join(f"1\ts\t{kind}\t1\t9\t.\t+\t.\t{rest}\n" for kind, rest in kinds)))
+    assert genes["gene_type"].tolist() == ["protein_coding", "lincRNA_gene", "antisense", "pseudogene"]
+
+
+@pytest.mark.parametrize("chrom", ["chr1", "NC_000067.7"])
+def test_refseq_genes_meet_calls_under_either_name(saved, tmp_path, chrom):
+    calls = write(tmp_path, [Call(chrom, 2000, 1, 0), Call(chrom, 7000, 1, 0)])
+    adata, genes = read(calls), saved(REFSEQ)
+    scm.pp.region_counts(adata, genes)
+    scm.tl.annotate(adata, genes)
+    assert adata.layers["methylated"].toarray().tolist() == [[1, 0]]
+    assert adata.var[["chrom", "nearest_gene"]].to_numpy().tolist() == [[chrom, "Alpha"], [chrom, "G2"]]
+    assert len(gene_models(genes, chrom, 0, 9000)) == 2
+    assert read(calls, blacklist=genes).obs["n_blacklisted"].item() == 1
+
+
+def test_refseq_names_without_a_mapping_say_how_to_rename(saved, tmp_path):
+    adata, genes = read(write(tmp_path, [Call("1", 2000, 1, 0)])), saved(GTF.replace("\n1\t", "\nNC_000001.11\t"))
+    with pytest.raises(ValueError, match="rename") as error:
+        scm.pp.region_counts(adata, genes)
+    scm.pp.region_counts(adata, eval(str(error.value).split("as in ")[1].rstrip("."), {"scm": scm, "path": genes}))
+    assert adata.n_vars == 2

@@ -1,12 +1,11 @@
 import gzip
 import re
-import struct
-import zlib
+import tarfile
 
 import numpy as np
 import pandas as pd
 import pytest
-from call_files import WRITERS, Call, expected, found, random_calls, read, save, table, write
+from call_files import WRITERS, Call, bgzip_block, expected, found, random_calls, read, save, table, write
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -32,6 +31,8 @@ SAVED = {
     "padded": TEXT.replace("\t", " \t "),
     "trailing tabs": TEXT.replace("\n", "\t\t\n"),
     "quoted": re.sub(r"[^\t\n]+", r'"\g<0>"', TEXT),
+    "quoted decimal commas": re.sub(r"(\d+)\.(\d+)", r'"\1,\2"', TEXT.replace("\t", ",")),
+    "thousands marks": re.sub(r"(?<=\t)(\d+)(\d{3})(?=\t)", r"\1,\2", TEXT),
     "floats": re.sub(r"(?<=\t)\d+(?=[\t\n])", r"\g<0>.0", TEXT),
     "row names": "," + HEADER.replace("\t", ",") + re.sub(r"(?m)^(?=.)", "7,", TEXT.replace("\t", ",")),
 }
@@ -40,7 +41,7 @@ SAVED = {
 @pytest.mark.parametrize("block_bytes", [300, 2**23])
 @pytest.mark.parametrize("way", SAVED)
 def test_files_as_people_save_them(tmp_path, way, block_bytes, monkeypatch):
-    monkeypatch.setattr("scmeth_ad.io._calls.text.BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr("scmeth_ad.io._text.files.BLOCK_BYTES", block_bytes)
     assert found(read(save(tmp_path / "a.cov", SAVED[way]))) == expected(CALLS)
 
 
@@ -75,7 +76,7 @@ def test_exponents_rows_without_reads_and_large_numbers(tmp_path):
     ],
 )
 def test_a_bad_row_is_named_with_its_file_line_and_cause(tmp_path, row, cause, line, monkeypatch):
-    monkeypatch.setattr("scmeth_ad.io._calls.text.BLOCK_BYTES", 700)
+    monkeypatch.setattr("scmeth_ad.io._text.files.BLOCK_BYTES", 700)
     lines = TEXT.splitlines()
     lines.insert(line - 1, row.replace(" ", "\t"))
     with pytest.raises(ValueError, match=rf"bad\.cov\.gz, line {line + 1}: .*{cause}"):
@@ -100,12 +101,6 @@ def test_short_files_with_a_fault(tmp_path, text, cause):
         read(save(tmp_path / "a.txt", text.replace(" ", "\t")))
 
 
-def bgzip_block(data):
-    deflated = zlib.compress(data, wbits=-15)
-    header = bytes.fromhex("1f8b08040000000000ff060042430200") + struct.pack("<H", len(deflated) + 25)
-    return header + deflated + struct.pack("<II", zlib.crc32(data), len(data))
-
-
 def test_gzip_of_many_members_is_read_whole_or_refused(tmp_path):
     path, data = tmp_path / "a.cov", TEXT.encode()
     cut = data.index(b"\n", 500) + 1
@@ -126,10 +121,12 @@ def test_gzip_of_many_members_is_read_whole_or_refused(tmp_path):
         (TEXT.encode() + b"7" * 2**24, "too long"),
         (np.random.default_rng(0).bytes(5000), "binary"),
         (TEXT.encode("utf-16"), "UTF-16"),
+        (tarfile.TarInfo("a.cov").tobuf() + TEXT.encode(), "tar archive"),
+        (b"PK\3\4" + bytes(30), "zip archive"),
         (TEXT.replace("\n", "\r", 5).encode(), "carriage return"),
         (b"\n" * 2**19 + TEXT.encode(), "none of its first"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_what_is_no_table_is_refused(tmp_path, data, cause):
     with pytest.raises(ValueError, match=rf"a\.cov\.gz.*{cause}"):
@@ -156,7 +153,7 @@ any_calls = st.lists(
 def test_any_rows_in_any_format_and_blocks_add_up(tmp_path_factory, calls, producer, block_bytes, line_end):
     path = tmp_path_factory.getbasetemp() / f"any{WRITERS[producer][0]}"
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("scmeth_ad.io._calls.text.BLOCK_BYTES", block_bytes)
+        patch.setattr("scmeth_ad.io._text.files.BLOCK_BYTES", block_bytes)
         adata = read(save(path, table(calls, producer).replace("\n", line_end)))
     truth = expected(calls)
     assert found(adata) == truth
@@ -215,20 +212,22 @@ def test_blacklist(tmp_path):
     other = pd.DataFrame({"chrom": ["NC_1"], "start": [0], "end": [9]})
     with pytest.raises(ValueError, match=r"NC_1.*1, 2, 3"):
         read(path, blacklist=other)
-    with pytest.warns(UserWarning, match="NC_1.*new store"):
+    with pytest.warns(UserWarning, match=r"NC_1.*new store"):
         assert read(path, blacklist=other, store=tmp_path / "store").obs["n_sites"].item() == 90
 
 
-def test_spike_ins_give_the_conversion_rate_and_stay_in_the_calls(tmp_path):
+def test_spike_ins_give_the_conversion_rate_and_nothing_else(tmp_path):
     own = [Call("1", 5, 3, 1), Call("1", 9, 1, 19, context="CAT"), Call("pUC19", 5, 9, 1, context="CAT")]
     write(tmp_path, [*own, Call("chrL", 5, 1, 9), Call("chrL", 9, 1, 89, context="CAT")], "allc", "a")
     write(tmp_path, own, "allc", "b")
     obs = read(tmp_path).obs
-    assert obs["n_sites"].tolist() == [2, 1]
+    assert obs[["n_sites", "mean_methylation"]].to_numpy().tolist() == [[1, 0.75]] * 2
+    assert found(read(tmp_path, context="CH")) == {("1", 9): (1, 19)}
     assert obs["mean_methylation_ch"].tolist() == [0.05, 0.05]
     np.testing.assert_array_equal(obs["conversion_rate"], [0.98, np.nan])
-    without = read(tmp_path, exclude_chroms="chrL").obs
-    assert (without["n_sites"]["a"], without["conversion_rate"]["a"]) == (1, 0.98)
+    asked_for = read(tmp_path, chroms=["1", "chrL"]).obs
+    assert asked_for.loc["a", ["n_sites", "conversion_rate", "mean_methylation_ch"]].tolist() == [2, 0.98, 0.05]
+    assert read(tmp_path, spike_ins=[]).obs["n_sites"].tolist() == [2, 1]
     assert read(tmp_path, spike_ins="pUC19").obs["conversion_rate"].tolist() == [0.1, 0.1]
     assert "conversion_rate" not in read(tmp_path / "b.allc.tsv.gz").obs
 
@@ -245,7 +244,7 @@ def test_the_strands_of_a_cpg_meet_only_when_merged(tmp_path, producer, monkeypa
             read(tmp_path, merge_strands=True)
         with pytest.raises(ValueError, match="holds other"):
             read(tmp_path, merge_strands=True, reference=save(tmp_path / "g.fa", ">other\nACGT\n"))
-        fasta = ">chr2\nCGC\n>chr1 the first\nG" + "A" * 49 + "\n" + "A" * 49 + "C\ngCGA\n"
+        fasta = ">chr2\nCGC\n>chr1 the first, A>G\nG" + "A" * 49 + "\n" + "A" * 49 + "C\ngCGA\n"
         options["reference"] = save(tmp_path / "genome.fa.gz", fasta)
     adata = read(tmp_path, merge_strands=True, **options)
     assert found(adata, 0) == {("1", 100): (1, 0)}

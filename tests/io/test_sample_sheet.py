@@ -15,7 +15,7 @@ def cells(*names):
 @pytest.fixture
 def add(tmp_path):
     def add(text, adata=None, **options):
-        (tmp_path / "sheet").write_bytes(text.encode())
+        (tmp_path / "sheet").write_bytes(text if isinstance(text, bytes) else text.encode())
         added = scm.io.add_sample_sheet(cells() if adata is None else adata, tmp_path / "sheet", copy=True, **options)
         added.write_h5ad(tmp_path / "saved.h5ad")
         return anndata.read_h5ad(tmp_path / "saved.h5ad").obs
@@ -100,7 +100,6 @@ def test_a_longer_name_is_another_cell(add):
     ("text", "message"),
     [
         ("", "needs a header"),
-        (SHEET.split("\n", 1)[1], "needs a header"),
         ("cell,type\nx,a\ny,b\n", "lists x, y; the cells are 1e5, AC"),
         (SHEET + "007,glia,3,0.5\n", "differ for the same cell: 007"),
         (SHEET.replace("age", "type"), "two columns named 'type'"),
@@ -146,3 +145,39 @@ def test_names_without_the_affixes_of_tools(add):
     assert add(sheet, cells(*names))["n"].tolist() == list(range(6))
     with pytest.warns(UserWarning, match=r"no row for 3 cells \(allc_A, A_cpg, B_cpg\)"):
         add(sheet, cells("allc_A", "A_cpg", "B", "B_cpg"))
+
+
+@pytest.mark.parametrize(
+    ("value", "encoding"),
+    [
+        *((value, code) for value in ("Zoë", "Muñoz", "5 µM", "ÄÖÜß") for code in ("cp1252", "utf-16", "utf-8-sig")),
+        ("\u03b1-cell \u22652", "utf-8"),
+        ("李明", "utf-16"),
+    ],
+)
+def test_encodings_that_spreadsheets_save(add, value, encoding):
+    assert add(f"cell,x\r\na,{value}\r\n".encode(encoding), cells("a"))["x"].item() == value
+
+
+@pytest.mark.parametrize("above", ["", "cell_00,B\n", "lost,A\n"])
+def test_a_sheet_without_a_header(add, above):
+    obs = add(above + "cell_01,A\ncell_02,B\n", cells("cell_02", "cell_01"))
+    assert obs.to_dict("list") == {"group": ["B", "A"]}
+
+
+def test_several_columns_without_a_header(add):
+    obs = add(SHEET.split("\n", 1)[1])
+    assert (list(obs), obs.to_numpy().tolist()) == (["column_2", "column_3", "column_4"], EXPECTED)
+
+
+@pytest.mark.parametrize("key", ["GSM1{}", "run_A{}", "GSM1{0}_allc_run_A{0}_indexed.tsv.gz"])
+def test_cells_from_geo(add, key):
+    adata = cells(*(f"GSM1{n}_allc_run_A{n}_indexed" for n in (1, 2)))
+    assert add(f"id,type\n{key.format(2)},b\n{key.format(1)},a\n", adata)["type"].tolist() == ["a", "b"]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_sheet_with_files_and_cells(add, order):
+    rows = [["file", "cell"], ["x/a.cov.gz", "a"], ["x/b.cov.gz", "b"]]
+    obs = add("".join(",".join(row[::order]) + "\n" for row in rows), cells("b", "a"))
+    assert obs.to_dict("list") == {"file": ["x/b.cov.gz", "x/a.cov.gz"]}

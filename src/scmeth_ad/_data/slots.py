@@ -52,6 +52,7 @@ MEAN_METHYLATION_CH = "mean_methylation_ch"
 CONVERSION_RATE = "conversion_rate"
 GLOBAL_LEVEL = "global_level"
 N_BLACKLISTED = "n_blacklisted"
+N_UNPLACED = "n_unplaced"
 SUBPOPULATION = "subpopulation"
 LEIDEN = "leiden"
 

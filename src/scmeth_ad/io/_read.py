@@ -15,12 +15,17 @@ from .._genome.chromosomes import Names, matches, some_names
 from .._support.files import FilePath
 from .._support.log import warn
 from .._support.parallel import n_threads
-from ._calls.containers import methscan_batch
+from ._calls.methscan import methscan_batch
+from ._calls.names import FileName
 from ._calls.options import Options
+from ._calls.plausibility import check_shared_chromosomes
 from ._calls.reference import cpg_starts
 from ._calls.sources import Paths, cell_sources
 from ._regions import read_regions
 from ._sheets import add_sample_sheet
+
+_TELLING_SITES = 1000
+"""With fewer, two cells of a large plate may have the same totals by chance."""
 
 
 def read(
@@ -36,6 +41,7 @@ def read(
     blacklist: FilePath | pd.DataFrame | None = None,
     spike_ins: Names | None = None,
     modification: str = "5mC",
+    nome: bool | None = None,
     sample_sheet: FilePath | pd.DataFrame | None = None,
     n_jobs: int | None = None,
     progress: bool = True,
@@ -43,14 +49,16 @@ def read(
     """Read the methylation calls of cells, one cell a file or many from a container.
 
     Reads Bismark coverage files and cytosine reports, ALLC, MethylDackel, bedMethyl (modkit, modbam2bed, ENCODE),
-    BISCUIT, CGmap, methylKit, scNMT, ScaleMethyl and premethyst tables, plain or gzip; Amethyst's HDF5 files; and
-    MethSCAn's data directories. Rows may be in any order. Repeated sites add, and rows without reads are dropped.
+    BISCUIT, CGmap, methylKit, MethPipe, scNMT, scTrio, scCOOL, ScaleMethyl and premethyst tables, plain or gzip;
+    Amethyst's HDF5 files; and MethSCAn's data directories.
+    Rows may be in any order. Repeated sites add, and rows without reads are dropped.
 
     Parameters
     ----------
     paths
         A file; a folder, whose other files are passed over; a pattern such as `"calls/*.cov.gz"`; or a list of those.
-        Cells are named after their files, less the format's suffixes. A mapping gives each cell's name and its file,
+        Cells are named after their files, less the format's suffixes. Files that hold one cell's contexts,
+        chromosomes, strands or formats are one cell. A mapping gives each cell's name and its file,
         or a list of files to add up; before a folder or container of several cells, the name is a prefix.
     format
         `"auto"` tells each file's format from its content and name, and stops where two readings differ. Otherwise a
@@ -64,7 +72,8 @@ def read(
     merge_strands
         Add the calls at a CpG's G to those at its C.
     reference
-        The genome as FASTA, from which `merge_strands` takes the strands if the files lack them, as `.cov` files do.
+        The genome as FASTA. Reading stops if the calls are not at its CpGs, or one base off. `merge_strands` takes the
+        strands from it if the files lack them, as `.cov` files do.
     chroms
         Read only these chromosomes. `"chr1"` and `"1"` are the same, and patterns such as `"chrUn*"` work.
     exclude_chroms
@@ -72,10 +81,14 @@ def read(
     blacklist
         Leave out the sites in these regions: a BED file or a DataFrame, as for `read_regions`.
     spike_ins
-        The contigs of unmethylated control DNA; by default the usual names of phage lambda. Their calls are kept
-        like any others, unless `chroms` or `exclude_chroms` leaves them out.
+        The contigs of unmethylated control DNA; by default the usual names of phage lambda. They give
+        `conversion_rate`. Their calls, and those of lambda and pUC19, are left out unless `chroms` names them. With an
+        empty list, no contig is a control.
     modification
         For nanopore calls: `"5mC"`, `"5hmC"`, or `"5mC+5hmC"`, which is what bisulfite sequencing sees.
+    nome
+        For files whose contexts show the base before the cytosine: whether they are of NOMe-seq, so that cytosines
+        after a G are no part of `"CG"` and `"CH"`. By default the methylation at GpC sites tells.
     sample_sheet
         A CSV or TSV file or a DataFrame with a row for each cell, for `add_sample_sheet`.
     n_jobs
@@ -98,6 +111,8 @@ def read(
         The share of unmethylated calls on `spike_ins`, in all contexts, if the files hold any.
     `n_blacklisted`
         Covered sites that the blacklist removed, if there is one.
+    `n_unplaced`
+        Covered sites on scaffolds whose names an HDF5 file cut short, if there are any. They are left out.
 
     Examples
     --------
@@ -118,7 +133,9 @@ def read(
         chroms=chroms,
         exclude_chroms=exclude_chroms,
         spike_ins=spike_ins,
+        nome=nome,
         blacklist=blacklist,
+        stored=store is not None,
     )
     return read_listed(listing, store=store, sample_sheet=sample_sheet, n_jobs=n_jobs, progress=progress)
 
@@ -130,10 +147,12 @@ class Listing(NamedTuple):
     options: Options
 
 
-def list_cells(paths: Paths, *, blacklist: FilePath | pd.DataFrame | None = None, **reading: Any) -> Listing:
+def list_cells(
+    paths: Paths, *, blacklist: FilePath | pd.DataFrame | None = None, stored: bool = False, **reading: Any
+) -> Listing:
     """The first half of `read`, which reads no calls."""
     options = Options.of(blacklist=None if blacklist is None else read_regions(blacklist), **reading)
-    return Listing(cell_sources(paths, options), options)
+    return Listing(cell_sources(paths, options, stored=stored), options)
 
 
 def read_listed(
@@ -157,7 +176,10 @@ def read_listed(
     finally:
         methscan_batch.cache_clear()
         cpg_starts.cache_clear()
+    check_shared_chromosomes(get_calls(adata), [source.origin for source in sources])
     _check_chromosomes(adata, options, stored=store is not None)
+    _warn_of_unplaced_sites(adata)
+    _warn_of_copies(adata, sources)
     if annotations is not None:
         adata.obs = adata.obs.assign(**{name: annotations[name] for name in annotations if name not in adata.obs})
     record_reading(adata, {**settings, slots.CONTEXT: options.context})
@@ -170,6 +192,26 @@ def _annotations(sources: Sequence[CellSource], sheet: FilePath | pd.DataFrame) 
     cells = AnnData(obs=pd.DataFrame(CellCalls.join([]).metrics, index=names))
     add_sample_sheet(cells, sheet)
     return cells.obs
+
+
+def _warn_of_unplaced_sites(adata: AnnData) -> None:
+    if slots.N_UNPLACED in adata.obs:
+        adata.obs[slots.N_UNPLACED] = counts = adata.obs[slots.N_UNPLACED].fillna(0).astype(int)
+        warn(
+            f"Left out {counts.sum():,} sites on scaffolds whose names the HDF5 file cut to 10 bytes, so that several "
+            "scaffolds may share one. chroms='*' keeps them, and chroms= with a list of chromosomes silences this."
+        )
+
+
+def _warn_of_copies(adata: AnnData, sources: Sequence[CellSource]) -> None:
+    """Files of two formats with the same totals are one cell, though their names do not say so."""
+    totals = adata.obs[[slots.N_SITES, slots.N_METHYLATED, slots.N_UNMETHYLATED]].to_numpy()
+    firsts: dict[tuple[int, ...], str] = {}
+    for source, of_cell in zip(sources, map(tuple, totals), strict=True):
+        first = firsts.setdefault(of_cell, source.origin)
+        if of_cell[0] >= _TELLING_SITES and FileName.of(first).ending != FileName.of(source.origin).ending:
+            warn(f"{first} and {source.origin} seem to be one cell in two formats. Choose with a pattern or format=.")
+            return
 
 
 def _check_chromosomes(adata: AnnData, options: Options, *, stored: bool) -> None:

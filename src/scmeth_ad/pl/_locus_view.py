@@ -11,7 +11,7 @@ from .._calls.base import Calls
 from .._data import slots
 from .._genome.chromosomes import MAX_LENGTH, Genome, make_keys, split_keys
 from .._genome.intervals import Region, parse_region
-from ..io._regions import Regions, gene_models, read_regions
+from ..io._regions import Regions, gene_models, named_as_in, read_regions
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class View:
     def _regions(self, source: Regions) -> pd.DataFrame:
         if isinstance(source, pd.DataFrame) and not len(source):  # a test that found nothing
             return pd.DataFrame({"start": [], "end": []})
-        table = read_regions(source)
+        table = named_as_in(Genome((self.chrom,)), read_regions(source))
         on_chrom = Genome((self.chrom,)).index(table["chrom"]) == 0
         return table[on_chrom & (table["start"] < self.end) & (table["end"] > self.start)]
 
@@ -67,7 +67,7 @@ def _look_up(adata: AnnData, genome: Genome, name: str, genes: Regions | None) -
     if not len(found) or not set(slots.COORDINATES) <= set(found):
         if ":" in name or genome.index([name])[0] >= 0:
             return None
-        found = pd.DataFrame() if genes is None else read_regions(genes)
+        found = pd.DataFrame() if genes is None else named_as_in(genome, read_regions(genes))
         found = found[found["name"].str.lower() == name.strip().lower()] if "name" in found else found[:0]
     if not len(found):
         raise ValueError(

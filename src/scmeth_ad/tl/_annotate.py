@@ -13,7 +13,7 @@ from .._genome.intervals import Intervals, interval_names
 from .._genome.nearest import nearest_features, overlaps_any
 from .._methods.enrichment.matched_test import matched_strata, stratified_test
 from .._methods.multiple_testing import benjamini_hochberg
-from ..io._regions import Regions, no_shared_chromosome, on_minus_strand, own_regions, read_regions
+from ..io._regions import Regions, named_as_in, no_shared_chromosome, on_minus_strand, own_regions, read_regions
 from ._enrichment import among_random_regions, among_variables, class_intervals
 
 
@@ -68,7 +68,7 @@ def annotate(
     if "/" in key_added:
         raise ValueError(f"key_added={key_added!r} holds a '/', which an h5ad file cannot store.")
     own = own_regions(adata)
-    table = read_regions(genes, feature=feature)
+    table = named_as_in(Genome.of(own["chrom"].unique()), read_regions(genes, feature=feature))
     genome = Genome.of([*own["chrom"].unique(), *table["chrom"].unique()])
     regions, features = Intervals.from_frame(own, genome), Intervals.from_frame(table, genome)
     minus = on_minus_strand(table)

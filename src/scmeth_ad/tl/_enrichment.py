@@ -14,7 +14,7 @@ from .._data.selection import MaskVar, variable_or_all
 from .._genome.chromosomes import POSITION_MASK, Genome
 from .._genome.intervals import Intervals
 from .._methods.enrichment.background import random_sites, region_coverage, total_counts
-from ..io._regions import Regions, describe, is_gtf, locate_regions, own_regions, read_exons
+from ..io._regions import Regions, describe, is_gtf, locate_regions, named_as_in, own_regions, read_exons
 
 CONTROLS_PER_REGION = 20
 FEWEST_CONTROLS = 50_000
@@ -94,7 +94,7 @@ def class_intervals(classes: Regions | Mapping[str, Regions], genome: Genome) ->
     if not isinstance(classes, pd.DataFrame) and is_gtf(classes):
         found = {"promoter": locate_regions(classes, genome, feature="promoter")[1]}
         if len(exons := read_exons(classes)):
-            found["exon"] = Intervals.from_frame(exons, genome)
+            found["exon"] = Intervals.from_frame(named_as_in(genome, exons), genome)
         return {**found, "gene": intervals}
     if "name" not in frame:
         return {"regions": intervals}

@@ -1,7 +1,7 @@
 """From rows of any source to one cell: contexts, chromosomes, the blacklist, strands and metrics."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,12 +9,14 @@ import numpy as np
 from ..._calls.cell import CellCalls
 from ..._data import slots
 from ..._genome.chromosomes import matches
+from .._text import FileFault
 from . import contexts
-from .options import LAMBDA, Options
-from .reference import check_names, on_minus_strand
-from .text import FileFault
+from .options import Options
+from .plausibility import check_cpgs
+from .reference import Placement
 
-_CONTROLS = (*LAMBDA, "*pUC19*", "*L09137*")  # no part of the cell's own genome
+FROM_ZERO = ",from 0"
+"""Ends the stamp of 0-based input. Release 0.1.0 read such input as 1-based, so a store must not trust its cells."""
 _COLUMNS = ("chrom", "positions", "methylated", "unmethylated", "context", "minus")
 
 
@@ -42,6 +44,13 @@ class Rows:
         return replace(self, **columns)
 
 
+def zero_based(positions: np.ndarray, base: int) -> np.ndarray:
+    """From positions that count from `base`."""
+    if positions.min(initial=base) < base:
+        raise FileFault(f"it has a position below {base}, but its positions are taken to count from {base}.")
+    return positions - base
+
+
 class CellBuilder:
     """Gathers a cell from blocks of rows, and keeps only the wanted calls, in their compact form."""
 
@@ -49,31 +58,39 @@ class CellBuilder:
         self.options = options
         self.parts: list[CellCalls] = []
         self.sums: Counter[str] = Counter()
+        self.placement = None if options.reference is None else Placement(options.reference)
 
-    def add(self, rows: Rows) -> None:
+    def add(self, rows: Rows, unplaced: Collection[str] = ()) -> None:
+        """`unplaced` are names that may stand for several contigs; they are left out unless `chroms` asks for them."""
         options = self.options
         spiked = np.array([matches(name, options.spike_ins) for name in rows.chrom_names], dtype=bool)
         if spiked.any():
             self._count("spike_in", rows, spiked.take(rows.chrom))
         if not (kept := np.array(list(map(options.keeps, rows.chrom_names)), dtype=bool)).all():
             rows = rows.where(kept.take(rows.chrom))
+        if unplaced and options.chroms is None:
+            rows = self._drop(rows, np.isin(rows.chrom_names, list(unplaced)).take(rows.chrom), slots.N_UNPLACED)
         if options.blacklist:
             listed = options.blacklist.holds(rows.chrom_names, rows.chrom, rows.positions)
-            lost = self._wanted(rows.where(listed))
-            self.sums[slots.N_BLACKLISTED] += int(np.count_nonzero(lost.methylated | lost.unmethylated))
-            rows = rows.where(~listed)
+            rows = self._drop(rows, listed, slots.N_BLACKLISTED)
         if rows.context is not None or options.context.startswith("CH"):
             non_cpg = np.ones(len(rows.chrom), bool) if rows.context is None else (rows.context & contexts.CH) != 0
-            if any(controls := [matches(name, options.spike_ins + _CONTROLS) for name in rows.chrom_names]):
+            if any(controls := [options.is_control(name) and options.keeps(name) for name in rows.chrom_names]):
                 non_cpg &= ~np.take(controls, rows.chrom)
             self._count("ch", rows, non_cpg)
         rows = self._wanted(rows)
-        positions = self._cpg_starts(rows) if options.merge_strands else rows.positions
+        self.sums["unlabelled"] += rows.context is None
+        positions = self._positions(rows)
         try:
             calls = CellCalls.from_rows(rows.chrom_names, rows.chrom, positions, rows.methylated, rows.unmethylated)
         except ValueError as error:
             raise FileFault(f"{error}.") from None
         self.parts.append(calls)
+
+    def _drop(self, rows: Rows, mask: np.ndarray, metric: str) -> Rows:
+        lost = self._wanted(rows.where(mask))
+        self.sums[metric] += int(np.count_nonzero(lost.methylated | lost.unmethylated))
+        return rows.where(~mask)
 
     def _wanted(self, rows: Rows) -> Rows:
         return rows if rows.context is None else rows.where((rows.context & contexts.WANTED[self.options.context]) != 0)
@@ -82,10 +99,13 @@ class CellBuilder:
         for name in ("methylated", "unmethylated"):
             self.sums[f"{kind} {name}"] += int((getattr(rows, name) * mask).sum(dtype=np.int64))
 
-    def _cpg_starts(self, rows: Rows) -> np.ndarray:
+    def _positions(self, rows: Rows) -> np.ndarray:
+        """Checked against the reference, and moved to the C of each CpG if strands are merged."""
         minus = rows.minus
-        if minus is None and self.options.reference is not None:
-            minus = on_minus_strand(self.options.reference, rows.chrom_names, rows.chrom, rows.positions)
+        if self.placement is not None:
+            minus = self.placement.add(rows.chrom_names, rows.chrom, rows.positions, minus)
+        if not self.options.merge_strands:
+            return rows.positions
         if minus is None:
             raise FileFault(
                 "its rows do not give their strand, so merge_strands cannot tell a CpG's C from its G. "
@@ -102,6 +122,8 @@ class CellBuilder:
         for other in others:
             self.parts += other.parts
             self.sums.update(other.sums)
+            if self.placement and other.placement:
+                self.placement.counts.update(other.placement.counts)
         return self
 
     def finish(self) -> CellCalls:
@@ -109,11 +131,14 @@ class CellBuilder:
             slots.MEAN_METHYLATION_CH: self._share("ch", "methylated"),
             slots.CONVERSION_RATE: self._share("spike_in", "unmethylated"),
             slots.N_BLACKLISTED: self.sums[slots.N_BLACKLISTED] if self.options.blacklist else None,
+            slots.N_UNPLACED: self.sums[slots.N_UNPLACED] or None,
         }
         try:
             calls = CellCalls.join(self.parts, {name: value for name, value in metrics.items() if value is not None})
         except ValueError as error:
             raise FileFault(f"{error}.") from None
-        if self.options.reference is not None:
-            check_names(self.options.reference, calls.chroms)
+        if self.options.context == "CG" and self.sums["unlabelled"]:
+            check_cpgs(calls)
+        if self.placement is not None:
+            self.placement.check(calls.chroms)
         return calls

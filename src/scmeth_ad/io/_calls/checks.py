@@ -25,6 +25,11 @@ def whole_number_checks(role: str, values: np.ndarray) -> Iterator[Check]:
     yield values > limit, f"the {noun} is above {limit:,}"
 
 
+def _differs(given: np.ndarray, counted: np.ndarray) -> np.ndarray:
+    error = given - counted
+    return (error < -_MOST_BELOW) | (error > _MOST_ABOVE)
+
+
 def row_checks(layout: Format, columns: Columns) -> Iterator[Check]:
     """For columns of whole numbers, as floats or unsigned, and of rates, which are NaN where missing."""
     position = columns[layout.position_role]
@@ -39,6 +44,9 @@ def row_checks(layout: Format, columns: Columns) -> Iterator[Check]:
     if "coverage" in columns:
         for count in filter(counts.__contains__, ("methylated", "unmethylated")):
             yield columns[count] > columns["coverage"], f"the {count} count is above the coverage"
+        if "methylated" in counts and "unmethylated" in counts:
+            both = columns["methylated"] + columns["unmethylated"]
+            yield both > columns["coverage"], "the two counts add up to more than the coverage"
     if (role := layout.rate_role) is None:
         return
     share = columns[role] * np.float32(1 / RATES[role])
@@ -49,13 +57,19 @@ def row_checks(layout: Format, columns: Columns) -> Iterator[Check]:
         methylated = total - counts["unmethylated"]
     if methylated is None:
         yield (share < 0) | (share > 1.00001), f"the {role} is not between 0 and {RATES[role]}"
+    if (rest := f"{role}_unmethylated") in columns and total is not None:
+        # Reads of other bases may take a little from the sum.
+        both = share + columns[rest] * np.float32(1 / RATES[rest])
+        yield (both > 1.011) | ((both < 0.5) & (total > 0)), f"the two {role}s do not add up to {RATES[role]}"
     if methylated is None and total is not None and "modification" not in layout.places:
         # Only nanopore callers count reads that give no call.
         for rate in filter(columns.__contains__, RATES):
             yield np.isnan(columns[rate]) & (total > 0), f"the {rate} is missing"
     if methylated is not None and total is not None:
-        error = share - methylated / total
-        yield (error < -_MOST_BELOW) | (error > _MOST_ABOVE), f"the {role} does not agree with the counts"
+        bad = _differs(share, methylated / total)
+        if "coverage" in counts and bad.any():  # the share may be of all reads, also those of other bases
+            bad &= _differs(share, methylated / counts["coverage"])
+        yield bad, f"the {role} does not agree with the counts"
     elif total is not None and layout.check_whole_reads:
         reads = share * total
         bad = (np.abs(reads - np.round(reads)) > _MOST_BELOW * total) | ((share > 0) & (reads < 0.5))

@@ -7,23 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._text import COMMENT, FileFault, number
 from .checks import row_checks, whole_number_checks
-from .formats import (
-    EXAMPLE,
-    FORMATS,
-    LABELS,
-    NAMES,
-    RATES,
-    U_BEFORE_M,
-    WHOLE_NUMBERS,
-    Format,
-    agrees_with_header,
-    declared,
-    heading_roles,
-    layouts_of_header,
-    n_known_headings,
-)
-from .text import COMMENT, FileFault, Head
+from .formats import COUNTS_AFTER_AN_END, EXAMPLE, FORMATS, NAMES, RATES, U_BEFORE_M, WHOLE_NUMBERS, Format, declared
+from .head import Head
+from .headers import agrees_with_header, heading_roles, layouts_of_header, n_known_headings
+from .other_tables import what_else
 
 _SAMPLE_ROWS = (16, 1000)
 _MOST_FAULTS = 2
@@ -33,10 +22,14 @@ _SEVERAL_SAMPLES = r"^[^\t]+\t\d+\t\d+(\t[CG](\t\w+){3})?(\t(\.|[01]\.\d{3})\t\d
 
 @dataclass(frozen=True)
 class Detection:
-    """The layouts that fit best, one for each distinct reading, and the share of first rows that they read."""
+    """The layouts that fit best, one for each distinct reading, and the share of first rows that they read.
+
+    `likely` names those that win if several read the whole file.
+    """
 
     layouts: list[Format]
     share: float
+    likely: Sequence[str] = ()
 
 
 class _Sample:
@@ -47,12 +40,13 @@ class _Sample:
         self.n_columns = max(lengths, key=lambda length: (lengths[length], length))
         self.rows = [row for row in rows if len(row) >= self.n_columns]
         self.share = len(self.rows) / len(rows)
-        self._numbers: dict[int, np.ndarray] = {}
+        self._numbers: dict[tuple[int, str], np.ndarray] = {}
 
-    def numbers(self, place: int) -> np.ndarray:
-        if place not in self._numbers:
-            self._numbers[place] = np.array([_number(row[place]) for row in self.rows])
-        return self._numbers[place]
+    def numbers(self, place: int, role: str) -> np.ndarray:
+        marks = ",." if role in RATES and any("," in row[place] for row in self.rows) else ".,"
+        if (place, marks) not in self._numbers:
+            self._numbers[place, marks] = np.array([number(row[place], marks) for row in self.rows])
+        return self._numbers[place, marks]
 
     def mostly(self, pattern: str) -> bool:
         return 2 * sum(bool(re.search(pattern, "\t".join(row))) for row in self.rows) > len(self.rows)
@@ -61,19 +55,22 @@ class _Sample:
         extra = self.n_columns - len(layout.roles)
         if extra < 0 or (extra and not (more_columns or layout.more_columns)):
             return False
-        labels = ((LABELS[role], place) for role, place in layout.places.items() if role in LABELS)
-        return all(2 * sum(bool(p.fullmatch(row[place])) for row in self.rows) >= len(self.rows) for p, place in labels)
+        for role, pattern in layout.labels.items():
+            n_fitting = sum(bool(pattern.fullmatch(row[layout.places[role]])) for row in self.rows)
+            if n_fitting < len(self.rows) * (1 if role == "context" and layout.contexts else 0.5):
+                return False
+        return True
 
     def has_width(self, layout: Format) -> bool:
         """A quick look at the first row."""
         if "end" not in layout.places:
             return True
-        end, start = (_number(self.rows[0][layout.places[role]]) for role in ("end", layout.position_role))
+        end, start = (number(self.rows[0][layout.places[role]]) for role in ("end", layout.position_role))
         return end - start in layout.widths
 
     def faults(self, layout: Format) -> np.ndarray:
         """The number of checks that each row fails."""
-        columns = {role: self.numbers(n) for role, n in layout.places.items() if role in (*WHOLE_NUMBERS, *RATES)}
+        columns = {role: self.numbers(n, role) for role, n in layout.places.items() if role in (*WHOLE_NUMBERS, *RATES)}
         with np.errstate(all="ignore"):
             checks = list(row_checks(layout, columns))
         whole = np.array([values for role, values in columns.items() if role in WHOLE_NUMBERS])
@@ -82,13 +79,6 @@ class _Sample:
         if layout.rate_role and np.isnan(columns[layout.rate_role]).all():
             n_faults += 1
         return n_faults
-
-
-def _number(text: str) -> float:
-    try:
-        return float(text.replace(",", "."))
-    except ValueError:
-        return np.nan
 
 
 def detect(head: Head, file_name: str, format: str) -> Detection:
@@ -103,6 +93,8 @@ def detect(head: Head, file_name: str, format: str) -> Detection:
             break
     if found.layouts:
         return found
+    if kind := what_else(head):
+        raise FileFault(kind)
     shown = " ".join(rows[0])[:200]
     what = "any format of calls" if format == "auto" else f"format={format!r}"
     advice = f"If it holds calls, name its columns, as in {EXAMPLE}." if format == "auto" else "Try format='auto'."
@@ -110,10 +102,12 @@ def detect(head: Head, file_name: str, format: str) -> Detection:
 
 
 def _check_header_only(head: Head) -> None:
-    for number, line in enumerate(head.preamble.split("\n"), start=1):
+    if kind := what_else(head):
+        raise FileFault(kind)
+    for place, line in enumerate(head.preamble.split("\n"), start=1):
         words = re.findall(r"\w+", line)
         if words and not re.match(COMMENT, line) and n_known_headings(words) < 3:
-            raise FileFault(f"found {line[:80]!r}, and no row with a position and counts.", number)
+            raise FileFault(f"found {line[:80]!r}, and no row with a position and counts.", place)
 
 
 def _detect(sample: _Sample, head: Head, file_name: str, format: str) -> Detection:
@@ -128,14 +122,14 @@ def _detect(sample: _Sample, head: Head, file_name: str, format: str) -> Detecti
     layouts = [layout for layout in layouts if sample.has_shape(layout, False)] or [
         layout for layout in layouts if format != "auto" and sample.has_shape(layout, True)
     ]
+    if format == "auto":
+        layouts += [layout for layout in COUNTS_AFTER_AN_END if sample.has_shape(layout, False)]
     if head.header and len(head.header) >= sample.n_columns:
         headed = heading_roles(head.header)
         if format == "auto" and "chrom" in headed:
             layouts += [layout for layout in U_BEFORE_M if sample.has_shape(layout, False)]
-        if format == "auto" and "start" in headed and "position" not in headed:
-            layouts = [layout for layout in layouts if "end" in layout.places or "start" in layout.places]
-        layouts = [layout for layout in layouts if agrees_with_header(layout, headed)]
-        if format in ("auto", "scnmt", "rates"):
+        layouts = [layout for layout in layouts if agrees_with_header(layout, headed, named=format != "auto")]
+        if format in ("auto", "scnmt", "rates", "methylkit"):
             layouts += layouts_of_header(headed, sample.rows[0])
 
     def named(layout: Format) -> bool:
@@ -160,4 +154,5 @@ def _detect(sample: _Sample, head: Head, file_name: str, format: str) -> Detecti
     readings: dict[str, Format] = {}
     for layout in best:
         readings.setdefault(",".join(layout.roles), layout)
-    return Detection(list(readings.values()), share)
+    first = "\n".join([file_name, "\t".join(sample.rows[0])])
+    return Detection(list(readings.values()), share, [x.name for x in best if x.likely and re.search(x.likely, first)])

@@ -1,99 +1,90 @@
 """Picking the files of calls from those that lie together."""
 
+import re
 from collections.abc import Sequence
-from contextlib import closing
 from enum import IntEnum
 from pathlib import Path
 
 from ..._genome.chromosomes import some_names
 from ..._support.log import logger, warn
-from . import contexts
-from .containers import is_amethyst, is_hdf5
+from .._text import FileFault, number
+from .amethyst import is_amethyst, is_hdf5
 from .detection import detect
-from .formats import CONTAINERS, NAMES, heading_roles
-from .names import FileName, is_companion, is_named_as_calls
+from .formats import HDF5_FORMATS, METHSCAN_FORMATS, NAMES
+from .head import Head
+from .headers import heading_roles
+from .names import FileName, is_companion, is_named_as_calls, unpacked
 from .options import Options
-from .text import FileFault, Head, line_blocks
 
-_SNIFFED_BYTES = 2**16
-_IF_MISNAMED = "If the names mislead, rename the files, or pass a list of all files and their columns as format=."
+_CHROMOSOME = re.compile(r"(?i)chr.+|\d{1,2}[LR]?|[XYZW]|MT?|[IVX]+|[A-Z]{2}_?\d{5,}.*|(?:scaffold|contig).+")
 
 
 class _Evidence(IntEnum):
     """How surely a file holds calls. Only the surest kind in a folder is read."""
 
     NONE = 0
-    UNREADABLE = 1  # empty or damaged: a cell if it is named like the cells
-    RATES = 2
-    BARE_COUNTS = 3  # no column checks another, so any table of numbers may look like this
-    SURE = 4
-
-
-def context_of(path: Path) -> str | None:
-    name = FileName.of(path.name)
-    return contexts.named_context(name.cell, name.suffixes)
-
-
-def of_wanted_context(files: Sequence[Path], options: Options, origin: object) -> list[Path]:
-    """Leave out the files whose names give another context."""
-
-    def wanted(path: Path) -> bool:
-        found = context_of(path)
-        if found is None or found == contexts.MIXED:
-            return True
-        return contexts.belongs_to(found, options.context) or contexts.belongs_to(options.context, found)
-
-    _warn_of_twins(files, origin)
-    kept = list(filter(wanted, files))
-    if len(kept) == len(files) or (not kept and "," in options.format):
-        return list(files)
-    if not kept:
-        found = sorted({str(context_of(path)) for path in files})
-        raise ValueError(
-            f"By their names, the files in {origin} hold {some_names(found)} calls, not {options.context}. "
-            f"Pass context={found[0]!r}. {_IF_MISNAMED}"
-        )
-    # Beside files that are named for a context other than CG, those with plain names are the CpG calls.
-    if options.context != "CG":
-        kept = [path for path in kept if context_of(path)] or kept
-    cells = {FileName.of(path.name).cell for path in kept}
-    if lost := [p.name for p in files if not wanted(p) and FileName.of(p.name).cell not in cells]:
-        warn(
-            f"Left out {some_names(lost)} in {origin}: by their names they hold no {options.context} calls. "
-            f"{_IF_MISNAMED}"
-        )
-    return kept
-
-
-def _warn_of_twins(files: Sequence[Path], origin: object) -> None:
-    cells = {FileName.of(path.name).cell for path in files}
-    if twins := sorted(cell for cell in cells if cell.endswith(("_CH", "_GC")) and f"{cell[:-2]}CG" in cells):
-        warn(
-            f"{some_names(twins)} in {origin} are read as cells of their own, beside those that end in _CG. "
-            "If the endings are contexts, choose one with a pattern such as '*_CG.*'."
-        )
+    UNFIT = 1  # text that fits no layout: a cell if its whole name is like the cells'
+    UNREADABLE = 2  # empty or damaged: a cell if it ends like the cells
+    FAULTY = 3  # sites that fit no layout: likewise, and never passed over in silence
+    RATES = 4
+    BARE_COUNTS = 5  # no column checks another, so any table of numbers may look like this
+    SURE = 6
 
 
 def pick_calls(paths: Sequence[Path], options: Options, origin: object) -> list[Path]:
-    """Those of the paths that hold calls, in their order."""
+    """Those of the paths that hold calls, or should, in their order."""
     files = [path for path in paths if not is_companion(path.name) and not path.is_dir()]
     evidence = {path: _evidence(path, options.format) for path in files}
     surest = max([_Evidence.RATES, *evidence.values()])
-    suffixes = {_ending(path) for path in files if evidence[path] == surest}
+    sure = [path for path in files if evidence[path] == surest]
+    if len(sure) == len(files):
+        return sure
+    endings, shapes = set(map(_ending, sure)), set(map(_shape, sure))
 
     def is_cell(path: Path) -> bool:
-        if evidence[path] == _Evidence.UNREADABLE and is_named_as_calls(path.name):
+        found = evidence[path]
+        if found in (_Evidence.UNFIT, _Evidence.UNREADABLE, _Evidence.FAULTY) and is_named_as_calls(path.name):
             return True
-        alike = _ending(path) in suffixes and evidence[path] in (_Evidence.UNREADABLE, _Evidence.BARE_COUNTS)
-        return alike or evidence[path] == surest
+        if found == _Evidence.UNFIT:
+            return _shape(path) in shapes
+        if found == _Evidence.RATES != surest and not _holds_sites(Head.sniff(path)):
+            return False  # three columns of regions
+        return found == surest or (found > _Evidence.UNFIT and _ending(path) in endings)
 
-    if skipped := [path.name for path in files if not is_cell(path)]:
-        logger.info("Passed over files in %s that hold no calls to read: %s.", origin, some_names(skipped))
-    return list(filter(is_cell, files))
+    cells = list(filter(is_cell, files))
+    samples = {FileName.of(path.name).sample for path in cells}
+    skipped = [path for path in files if not is_cell(path)]
+    lost = [p for p in skipped if evidence[p] >= _Evidence.FAULTY and FileName.of(p.name).sample not in samples]
+    if lost := [path.name for path in lost if cells and _holds_sites(Head.sniff(path))]:
+        warn(
+            f"Left out {some_names(lost)} in {origin}: they hold sites, but not as the other files do. To learn why a "
+            "file does not fit, read it alone."
+        )
+    if skipped:
+        logger.info(
+            "Passed over files in %s that hold no calls to read: %s.", origin, some_names(p.name for p in skipped)
+        )
+    return cells
+
+
+def first_fault(paths: Sequence[Path], options: Options) -> str:
+    """Why the likeliest of some files is not read, for a message."""
+    files = [path for path in paths if path.is_file() and not is_companion(path.name) and not is_hdf5(path)]
+    for path in sorted(files[:100], key=lambda path: -path.stat().st_size)[:1]:
+        try:
+            detect(Head.sniff(path), path.name, options.format)
+        except FileFault as fault:
+            return f" As for {path.name}, {fault}"
+    return ""
 
 
 def _ending(path: Path) -> str:
-    return FileName.of(path.name).suffixes or path.suffix or path.name
+    return FileName.of(path.name).ending or Path(unpacked(path.name)).suffix or path.name
+
+
+def _shape(path: Path) -> str:
+    """The name with its numbers, wells and barcodes masked."""
+    return re.sub(r"[A-P]?\d+|[ACGT]{6,}", "#", unpacked(path.name))
 
 
 def _evidence(path: Path, format: str) -> _Evidence:
@@ -102,26 +93,26 @@ def _evidence(path: Path, format: str) -> _Evidence:
     if not path.is_file():
         return _Evidence.UNREADABLE
     if is_hdf5(path):
-        return _Evidence.SURE if format in ("auto", "amethyst") and is_amethyst(path) else _Evidence.NONE
-    if format in CONTAINERS:
+        return _Evidence.SURE if format in ("auto", *HDF5_FORMATS) and is_amethyst(path) else _Evidence.NONE
+    if format in ("amethyst", *METHSCAN_FORMATS):
         return _Evidence.NONE
     try:
-        with closing(line_blocks(path, _SNIFFED_BYTES)) as blocks:
-            head = Head.of(next(blocks, b""))
+        head = Head.sniff(path)
     except FileFault:
         return _Evidence.UNREADABLE
     found = _evidence_of_rows(head, path.name, format)
-    if found == _Evidence.NONE and is_named_as_calls(path.name):
-        # Calls in another format were not asked for; a file that fits none must not vanish.
-        return _Evidence.NONE if _evidence_of_rows(head, path.name, "auto") else _Evidence.UNREADABLE
-    return found
+    if found > _Evidence.UNFIT:
+        return found
+    if format != "auto" and _evidence_of_rows(head, path.name, "auto") > _Evidence.UNFIT:
+        return _Evidence.NONE  # calls in another format were not asked for
+    return _Evidence.FAULTY if _holds_sites(head) else _Evidence.UNFIT
 
 
 def _evidence_of_rows(head: Head, file_name: str, format: str) -> _Evidence:
     try:
         found = detect(head, file_name, format)
     except FileFault:
-        return _Evidence.NONE
+        return _Evidence.UNFIT
     if not found.layouts:
         return _Evidence.UNREADABLE
     layout = found.layouts[0]
@@ -130,9 +121,27 @@ def _evidence_of_rows(head: Head, file_name: str, format: str) -> _Evidence:
     if found.share < 0.5 or not (
         cross_checked or named_columns or head.header is None or format not in ("auto", *NAMES)
     ):
-        return _Evidence.NONE
+        return _Evidence.UNFIT
     if not layout.has_counts:
         return _Evidence.RATES
     if cross_checked or named_columns:
         return _Evidence.SURE
-    return _Evidence.NONE if ".bed" in file_name.lower() and format == "auto" else _Evidence.BARE_COUNTS
+    return _Evidence.UNFIT if ".bed" in file_name.lower() and format == "auto" else _Evidence.BARE_COUNTS
+
+
+def _holds_sites(head: Head) -> bool:
+    """Whether most of the first rows have a chromosome, a position that starts no region, and more."""
+    if head.header and "chrom" not in heading_roles(head.header):
+        return False
+
+    def is_site(fields: list[str]) -> bool:
+        chrom, *numbers = fields[0], *map(number, filter(None, fields[1:]))
+        if len(numbers) < 2 or not _CHROMOSOME.fullmatch(chrom) or not (numbers[0] >= 0 or numbers[1] >= 0):
+            return False
+        if numbers[1] > numbers[0]:  # an end: of a region, unless it is near and values follow
+            values = [value >= 0 for value in numbers[2:]]
+            return numbers[1] <= numbers[0] + 3 and (any(values[:1]) or sum(values) > 1)
+        return True
+
+    rows = head.rows(16)
+    return 2 * sum(map(is_site, rows)) > len(rows)

@@ -1,13 +1,13 @@
-"""The text formats, as rows of one table, and layouts that a user or a header declares."""
+"""The text formats, as rows of one table, and layouts that a user declares."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
 COUNTS = ("methylated", "unmethylated", "coverage", "other")
-RATES = {"percent": 100, "fraction": 1, "percent_unmethylated": 100}
+RATES = {"percent": 100, "fraction": 1, "percent_unmethylated": 100, "fraction_unmethylated": 1}
 """The value of each kind of rate when all reads count towards it."""
 WHOLE_NUMBERS = ("position", "start", "end", *COUNTS)
 LABELS = {
@@ -18,7 +18,8 @@ LABELS = {
 }
 ROLES = ("chrom", *WHOLE_NUMBERS, *RATES, *LABELS)
 SKIP = "-"
-CONTAINERS = ("amethyst", "methscan")
+HDF5_FORMATS = ("amethyst", "premethyst", "scalemethyl")
+METHSCAN_FORMATS = ("methscan", "methscan_zero")
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,9 @@ class Format:
 
     `widths` are the values that `end` may lie above it. `mark` is looked for in the file's name and the lines above its
     rows, and `row_mark` in its first rows; either sets the layout above others that fit. `tried` says whether detection
-    needs such a mark, or turns to the layout only when no other reads the file.
+    needs such a mark, or turns to the layout only when no other reads the file. `likely` is looked for in
+    the name and the first row, and settles a tie after the whole file was read in each layout. `contexts` are the only
+    labels that the producer writes, and `headless` says that it writes no header.
     """
 
     name: str
@@ -36,6 +39,9 @@ class Format:
     mark: str | None = None
     row_mark: str | None = None
     tried: Literal["always", "marked", "last"] = "always"
+    likely: str | None = None
+    contexts: str | None = None
+    headless: bool = False
     more_columns: bool = False
     strands_merged: bool = False
     check_whole_reads: bool = False
@@ -48,6 +54,12 @@ class Format:
     def places(self) -> dict[str, int]:
         """The column of each role."""
         return {role: place for place, role in enumerate(self.roles) if role != SKIP}
+
+    @cached_property
+    def labels(self) -> dict[str, re.Pattern[str]]:
+        """What each column of text may hold."""
+        patterns = {**LABELS, "context": re.compile(self.contexts)} if self.contexts else LABELS
+        return {role: pattern for role, pattern in patterns.items() if role in self.places}
 
     @property
     def position_role(self) -> str:
@@ -78,6 +90,7 @@ _MODIFIED_BED9 = "chrom start end modification - strand - - -"
 _MERGED_NAME = r"merged_CpG_evidence"
 _SIX_DECIMALS = r"\t\d+\.\d{6}\t"
 _BOTH_STRANDS = r"\tC:\S+$"
+_SCCOOL_NAME = r"\.(ACG\.TCG|GCA\.GCC\.GCT)\."
 
 FORMATS = (
     Format("bismark", _ONE_BASED, (0,)),
@@ -90,15 +103,41 @@ FORMATS = (
         "bismark_report_zero", "chrom start strand methylated unmethylated context", tried="marked", more_columns=True
     ),
     Format("allc", "chrom position strand context methylated coverage", more_columns=True),
+    # ScaleMethyl counts from 0, also in the files that it calls ALLC.
+    *(
+        Format(
+            name,
+            "chrom start strand context methylated coverage -",
+            row_mark=r"\tC[GH]\t",
+            tried="marked",
+            contexts="C[GH]",
+            headless=True,
+        )
+        for name in ("scalemethyl", "allc")
+    ),
+    Format(
+        "methpipe",
+        "chrom start strand context fraction coverage",
+        likely=r"\.(meth|counts|sym)\b|\t[01]\.\d",
+        contexts="(CpG|CHH|CHG|CXG|CCG)x?",
+        check_whole_reads=True,
+    ),
+    Format("sctrio", "chrom position base strand coverage methylated unmethylated fraction - context"),
     Format("cgmap", "chrom base position context - fraction methylated coverage"),
     Format("modkit", f"{_MODIFIED_BED9} coverage percent methylated unmethylated other - - - -"),
     Format("modbam2bed", f"{_MODIFIED_BED9} - percent unmethylated methylated -"),
     Format("modbam2bed", f"{_MODIFIED_BED9} - - unmethylated methylated - -"),
     Format("modbam2bed", f"{_MODIFIED_BED9} - - unmethylated methylated - - other"),
     Format("modbam2bed", f"{_MODIFIED_BED9} coverage percent", row_mark=r"\t5h?mC\t", tried="marked"),
-    Format("bedmethyl", f"{_BED9} coverage percent"),
+    Format("bedmethyl", f"{_BED9} coverage percent", check_whole_reads=True),
     Format("bedmethyl", f"{_BED9} coverage percent context - -"),
-    Format("biscuit", "chrom start end fraction coverage", row_mark=r"\t[01]\.\d{3}\t", tried="marked"),
+    Format(
+        "biscuit",
+        "chrom start end fraction coverage",
+        row_mark=r"\t[01]\.\d{3}\t",
+        tried="marked",
+        check_whole_reads=True,
+    ),
     Format("biscuit", _ZERO_BASED, mark=r"\.bed(\.b?gz)?$"),
     Format("biscuit", "chrom start end base context - - fraction coverage"),
     Format("biscuit", "chrom start end base context - - percent methylated unmethylated"),
@@ -107,8 +146,11 @@ FORMATS = (
         for columns in ("chrom start end fraction coverage", _ZERO_BASED)
     ),
     Format("methylkit", "- chrom position strand coverage percent percent_unmethylated"),
+    Format("methylkit", "- chrom position strand coverage fraction fraction_unmethylated"),
     Format("methylkit", "chrom position end strand coverage methylated unmethylated", (0,)),
-    Format("scalemethyl", "chrom position fraction methylated unmethylated"),
+    Format(
+        "scalemethyl", "chrom start fraction methylated unmethylated", likely=r"\.C[GH]\.cov|\t0\.00?\t", headless=True
+    ),
     Format("premethyst", "chrom position percent unmethylated methylated"),
     Format("melissa", "chrom position percent methylated unmethylated"),
     Format("scnmt", "chrom position methylated unmethylated fraction", tried="last"),
@@ -121,8 +163,11 @@ FORMATS = (
     Format("coverage_methylated", "chrom position strand coverage methylated"),
     Format("percent_coverage", "chrom position percent coverage", check_whole_reads=True),
     Format("fraction_coverage", "chrom position fraction coverage", check_whole_reads=True),
-    Format("bedgraph_coverage", "chrom start end fraction coverage", check_whole_reads=True),
-    Format("bedgraph_coverage", "chrom start end percent coverage", tried="last", check_whole_reads=True),
+    Format("bedgraph_coverage", "chrom start end fraction coverage", likely=r"\t[01]\.\d", check_whole_reads=True),
+    Format("bedgraph_coverage", "chrom start end percent coverage", check_whole_reads=True),
+    Format("bed5", "chrom position end methylated coverage", (0,), mark=r"\.bed5\."),
+    Format("bed5", "chrom start end methylated coverage"),
+    Format("sccool", "chrom position end unmethylated methylated", (0,), mark=_SCCOOL_NAME, tried="last"),
     Format("bedgraph", "chrom start end fraction"),
     Format("bedgraph", "chrom start end percent", tried="last"),
     Format("bedgraph", "chrom position end fraction", (0,)),
@@ -135,28 +180,15 @@ U_BEFORE_M = tuple(
     for strand in ("", "strand,")
 )
 """No producer writes these without a header, but a header that is not understood may mean them."""
-NAMES = (*dict.fromkeys(layout.name for layout in FORMATS), *CONTAINERS)
+COUNTS_AFTER_AN_END = tuple(
+    Format(columns.replace(" ", ","), columns, widths, tried="last")
+    for place, widths in (("position", (0,)), ("start", (1, 2, 3)))
+    for counts in ("methylated unmethylated", "unmethylated methylated", "coverage methylated")
+    for columns in [f"chrom {place} end {counts}"]
+)
+"""People write these in any order, so they are offered as choices."""
+NAMES = (*dict.fromkeys(layout.name for layout in FORMATS), "amethyst", *METHSCAN_FORMATS)
 EXAMPLE = "format='chrom,position,-,methylated,coverage'"
-
-_HEADINGS = {
-    "chrom": "chrom chr chromosome seqnames seqname contig",
-    "position": "position pos",
-    "start": "start chromstart",
-    "end": "end chromend",
-    "methylated": "methylated met_reads meth_reads meth met mc mc_count n_methylated count_methylated numcs",
-    "unmethylated": "unmethylated nonmet_reads unmeth_reads unmeth unmet n_unmethylated count_unmethylated numts",
-    "coverage": "coverage cov total total_reads depth",
-    "percent": "percent pct percentage methylation_percentage",
-    "fraction": "fraction frac beta",
-    "rate": "rate",
-    "strand": "strand",
-    "context": "context mc_class",
-}
-_ROLE_OF_HEADING = {heading: role for role, headings in _HEADINGS.items() for heading in headings.split()}
-_METHYLKIT_HEADINGS = {"base": "position", "freqc": "percent", "freqt": "percent_unmethylated"}
-_PAIRED_HEADINGS = ({"n": "coverage", "x": "methylated"}, {"m": "methylated", "u": "unmethylated"})
-"""Letters that are clear only together. The first pair is that of DSS."""
-_ALIKE = {"start": "position", "percent": "rate", "fraction": "rate"}
 
 
 def normal_format(format: str | Sequence[str]) -> str:
@@ -182,39 +214,3 @@ def normal_format(format: str | Sequence[str]) -> str:
 def declared(columns: str) -> Format:
     """The layout for columns with commas between them."""
     return Format(columns, columns.replace(",", " "), (0, 1, 2, 3), more_columns=True)
-
-
-def heading_roles(header: Sequence[str]) -> list[str]:
-    """What each column holds, by its heading."""
-    headings = [re.sub(r"[ .]", "_", heading.strip("# ").lower()) for heading in header]
-    roles = _ROLE_OF_HEADING | (_METHYLKIT_HEADINGS if "freqc" in headings else {})
-    for pair in _PAIRED_HEADINGS:
-        if set(pair) <= set(headings):
-            roles |= pair
-    return [roles.get(heading, SKIP) for heading in headings]
-
-
-def n_known_headings(header: Sequence[str]) -> int:
-    return sum(role != SKIP for role in heading_roles(header))
-
-
-def agrees_with_header(layout: Format, headed: Sequence[str]) -> bool:
-    pairs = zip(layout.roles, headed, strict=False)
-    return all(SKIP in pair or len({_ALIKE.get(role, role) for role in pair}) == 1 for pair in pairs)
-
-
-def layouts_of_header(headed: Sequence[str], first_row: Sequence[str]) -> Iterator[Format]:
-    """The readings that a header allows, for columns in an order of their own."""
-    roles = [
-        "context" if role == SKIP and value in ("CG", "CpG", "CH", "CHG", "CHH") and "context" not in headed else role
-        for role, value in zip(headed, first_row, strict=False)
-    ]
-    columns = " ".join(roles)
-    # Beside two counts a "rate" is no check, because some tables round it to 0 or 1.
-    for rate in [SKIP] if sum(role in roles for role in COUNTS) >= 2 else ["fraction", "percent"]:
-        zero_based = Format("", columns.replace("rate", rate), tried="last", check_whole_reads=True)
-        one_based = replace(zero_based, columns=zero_based.columns.replace("start", "position"), widths=(0,))
-        # Only an end can show that a start is 1-based.
-        for layout in (zero_based, one_based) if "end" in roles else (zero_based,):
-            if layout.is_complete:
-                yield replace(layout, name=",".join(layout.roles))

@@ -1,15 +1,40 @@
 """What a file's name says."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
-from .contexts import LONG_SUFFIX, SUFFIX
+from .contexts import context_of_motif, normal_context
+
+# Three letters may follow `_`. Two count only after a dot, because samples have names like `mouse_GC`.
+_LONG_CONTEXT = r"(?i:CpG|[HW]CG|CpH|HCH|CHG|CHH|GpC|GCH)"
+_SHORT_CONTEXT = r"(?i:CG|CH|GC|CX)"
+_MOTIF = r"[HW]?C[GH]N|HCYN|GC[HY]N|CWG|[ACGTHNWYRD]{2,4}(?=-(?:Both|Merge|Split|Watson|Crick))"  # as ALLCools names
+_TRINUCLEOTIDES = r"(?:\.[ACT]CG){2,}|(?:\.GC[ACT]){2,}"  # as scCOOL-seq names
+CONTEXT_WORD = rf"{_LONG_CONTEXT}|{_SHORT_CONTEXT}|{_MOTIF}"
 
 _CALLS = r"cov|allc|cgmap|bedmethyl|methylkit|(?:CpG|CX|GpC)_report|cytosine_?Report|(?:merged|discordant)_CpG_evidence"
-_OTHER = r"b?gz|gzip|txt|tsv|csv|tab|bed|bedgraph|bg|h5|hdf5|bismark|zero|NOMe|myCpG|meth(?=\.bedgraph)"
-_PART = r"\.chr\w+(?=\.(?:CpG|CX|GpC)_report)"
-_SUFFIXES = re.compile(rf"(?:\.(?i:{_CALLS}|{_OTHER})|\.{SUFFIX}|_{LONG_SUFFIX}|{_PART})*$")
-_NAMED_AS_CALLS = re.compile(rf"\.(?:{_CALLS})(?:\.(?:txt|tsv|bed))?(?:\.(?:b?gz|bz2|xz|zst))?$", re.IGNORECASE)
+_PACKING = r"b?gz|gzip|bz2|xz|zst|zip|tar|tgz"
+_OTHER = r"txt|tsv|csv|tab|bed5?|bedgraph|bg|h5|hdf5|bismark|zero|NOMe|myCpG|meth|single(?:5m)?C|single(?=\.CpG)"
+_SUFFIXES = re.compile(
+    rf"(?:\.(?i:{_CALLS}|{_PACKING}|{_OTHER})|\.(?:{CONTEXT_WORD})(?:-(?:Both|Merge|Split|Watson|Crick))?"
+    rf"|_{_LONG_CONTEXT}|{_TRINUCLEOTIDES})*$"
+)
+_PREFIX = re.compile(r"(Non_CpG|CpG|CHG|CHH)_(?:context|(?:CT)?O[TB])_(?=.)")  # Bismark's
+_IN_SUFFIXES = re.compile(rf"[._]({CONTEXT_WORD}|[ACT]CG|GC[ACT])(?![A-Za-z])")
+_IN_TRACK_LINE = re.compile(r"^track.* (CpG|CHG|CHH) (?:merged )?methylation", re.MULTILINE)
+_ANYWHERE = re.compile(r"(?<![A-Za-z0-9])(Non_CpG|GpC|(?:CpG|CHG|CHH)(?=_(?:context|(?:CT)?O[TB])_))(?![A-Za-z0-9])")
+_OF_NOME = re.compile(r"(?i)NOMe|[HW]C[GH]|GpC|GCH|\.[AT]CG\.")
+_STRAND = re.compile(r"Watson|Crick|(?<=_)(?:CT)?O[TB](?=_)")
+_PACKED = re.compile(rf"(?i)(?:\.(?:{_PACKING}))+$")
+_AFFIXES = re.compile(
+    r"[._](?:deduplicated|dedup|sorted|indexed|bismark(?:_bt2|_hisat2|_mm2)?(?:_pe|_se)?|(?:R?1_)?val_1|trimmed"
+    r"|f(?:ast)?q(?:\.gz)?|cytosine_report|[ACGTHN]{2,4}-(?:Both|Merge|Split|Watson|Crick)|mergecg|cpg|chg|chh|pileup"
+    r"|allc)$|^allc_"
+)
+"""What trimmers, aligners and callers add to a sample's name."""
+_NAMED_AS_CALLS = re.compile(rf"\.(?:{_CALLS})(?:\.(?:txt|tsv|bed))?(?:\.(?:{_PACKING}))*$", re.IGNORECASE)
 _COMPANION = re.compile(
     r"^(?:\.|~\$|(?:readme|licen[cs]e|md5sums?)(?:\.|$))|~$|(?:M-bias|_(?:splitting|[PS]E)_report|_summary)\.txt$"
     r"|\.(?:tbi|csi|idx|gzi|[bfc]r?ai|md5|sha\d+|log|md|html?|pdf|png|svg|jpe?g|json|ya?ml|xlsx?|[bs]am|cram|bw|h5ad"
@@ -20,22 +45,54 @@ _COMPANION = re.compile(
 
 @dataclass(frozen=True)
 class FileName:
-    """A file's name, cut into the cell's name and the suffixes that formats add."""
+    """A file's name, cut into the cell's name and what formats put around it."""
 
+    prefix: str
     cell: str
     suffixes: str
 
-    @classmethod
-    def of(cls, name: str) -> "FileName":
-        found = _SUFFIXES.search(name, 1)
-        cut = found.start() if found else len(name)
-        return cls(name[:cut], name[cut:])
+    @staticmethod
+    @lru_cache(maxsize=2**16)
+    def of(name: str) -> "FileName":
+        start = found.end() if (found := _PREFIX.match(name)) else 0
+        stop = found.start() if (found := _SUFFIXES.search(name, start + 1)) else len(name)
+        return FileName(name[:start], name[start:stop], name[stop:])
+
+    def context(self, preamble: str = "") -> str | None:
+        """The context that the suffixes, a track line or the rest of the name give, in that order of trust."""
+        if found := _IN_SUFFIXES.findall(self.suffixes):
+            return context_of_motif(found[-1])
+        found = _IN_TRACK_LINE.findall(preamble) or _ANYWHERE.findall(self.prefix + self.cell)
+        return normal_context(found[-1]) if found else None
 
     @property
-    def chromosome(self) -> str | None:
-        """For a report that Bismark split by chromosome, which part this is."""
-        found = re.search(_PART, self.suffixes)
-        return found[0] if found else None
+    def says_nome(self) -> bool:
+        return bool(_OF_NOME.search(self.suffixes))
+
+    @property
+    def sample(self) -> str:
+        """The cell's name without any tool's affix."""
+        return [self.cell, *shorter_names(self.cell)][-1]
+
+    @property
+    def ending(self) -> str:
+        """The suffixes, however the file is packed."""
+        return unpacked(self.suffixes)
+
+    @property
+    def kind(self) -> str:
+        """What the files have in common that each hold one strand of a cell."""
+        return _STRAND.sub("", f"{self.prefix}*{self.suffixes}")
+
+
+def unpacked(name: str) -> str:
+    return _PACKED.sub("", name)
+
+
+def shorter_names(name: str) -> Iterator[str]:
+    """The name less more and more of its affixes."""
+    while (shorter := _AFFIXES.sub("", name, count=1)) not in ("", name):
+        yield (name := shorter)
 
 
 def is_named_as_calls(name: str) -> bool:

@@ -12,13 +12,14 @@ import pandas as pd
 from ..._genome.chromosomes import Genome, Names, canonical, listed_names, make_keys, matches
 from ..._genome.intervals import Intervals
 from ..._support.checks import check_choice
-from .contexts import normal_context
+from .._text import stamp
+from .contexts import NOME_LABELS, normal_context
 from .formats import normal_format
-from .text import stamp
 
 MODIFICATIONS = ("5mC", "5hmC", "5mC+5hmC")
 LAMBDA = ("*lambda*", "L", "*J02459*", "*NC_001416*")
 """The names under which the genome of phage lambda is added to a reference."""
+_CONTROLS = (*LAMBDA, "*pUC19*", "*L09137*")
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class Blacklist:
 
     @classmethod
     def of(cls, regions: pd.DataFrame) -> "Blacklist":
+        if "accession" in regions:  # the calls may name a chromosome in either way
+            regions = pd.concat([regions, regions.assign(chrom=regions["accession"]).query("chrom != ''")])
         genome = Genome.of(regions["chrom"].unique())
         intervals = Intervals.from_frame(regions, genome)
         return cls(genome, intervals[np.lexsort((intervals.ends, intervals.starts))])
@@ -58,6 +61,7 @@ class Options:
     exclude_chroms: tuple[str, ...] = ()
     spike_ins: tuple[str, ...] = LAMBDA
     blacklist: Blacklist | None = None
+    nome: bool | None = None
 
     @classmethod
     def of(
@@ -72,13 +76,19 @@ class Options:
         exclude_chroms: Names | None = None,
         spike_ins: Names | None = None,
         blacklist: pd.DataFrame | None = None,
+        nome: bool | None = None,
     ) -> "Options":
+        check_choice("nome", nome, (None, True, False))
+        if nome is None and str(context).upper() in NOME_LABELS and normal_context(context) != "GC":
+            nome = True
         context = normal_context(context)
+        if context == "GC" and nome is False:
+            raise ValueError("context='GC' reads the accessibility of NOMe-seq. Leave nome=False out.")
         check_choice("modification", modification, MODIFICATIONS)
         if merge_strands and context != "CG":
             raise ValueError(f"merge_strands joins the two cytosines of a CpG; it does not apply to {context} sites.")
-        if reference is not None and not merge_strands:
-            raise ValueError("reference is used only to merge strands. Pass merge_strands=True, or leave it out.")
+        if reference is not None and context != "CG":
+            raise ValueError(f"reference gives the places of CpGs; it does not apply to {context} sites.")
         if reference is not None and not (reference := Path(reference).expanduser().absolute()).is_file():
             raise FileNotFoundError(f"The reference {reference} is not a file. Give the genome's FASTA file.")
         if (chosen := None if chroms is None else listed_names(chroms)) == ():
@@ -93,10 +103,17 @@ class Options:
             () if exclude_chroms is None else listed_names(exclude_chroms),
             LAMBDA if spike_ins is None else listed_names(spike_ins),
             Blacklist.of(blacklist) if blacklist is not None and len(blacklist) else None,
+            nome,
         )
 
+    def is_control(self, chrom: str) -> bool:
+        """Whether the contig is DNA that was spiked in, and no part of the cell's genome."""
+        return bool(self.spike_ins) and matches(chrom, self.spike_ins + _CONTROLS)
+
     def keeps(self, chrom: str) -> bool:
-        """Whether the chromosome is read."""
+        """Whether the chromosome's calls are kept. Those of a control are only if `chroms` spells out its name."""
+        if self.is_control(chrom) and canonical(chrom) not in map(canonical, self.chroms or ()):
+            return False
         return (self.chroms is None or matches(chrom, self.chroms)) and not matches(chrom, self.exclude_chroms)
 
     def as_text(self) -> dict[str, str]:
@@ -112,4 +129,5 @@ class Options:
             "exclude_chroms": listed(self.exclude_chroms),
             "spike_ins": listed(self.spike_ins),
             "blacklist": self.blacklist.digest() if self.blacklist else "None",
+            **({} if self.nome is None else {"nome": str(self.nome)}),
         }

@@ -10,13 +10,14 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from .._text.tables import SUM_ROWS
+from ..._support.forks import check_not_forked
+from .._text import COMMENT, MISSING, SUM_ROWS, WHITESPACE, FileFault, decimals, split_fields, whole_numbers
 from .checks import Check, row_checks, whole_number_checks
-from .formats import LABELS, RATES, WHOLE_NUMBERS, Format
-from .text import COMMENT, WHITESPACE, FileFault, Head
+from .formats import RATES, WHOLE_NUMBERS, Format
+from .head import Head
 
 _SHAPE_LINES = 15
-_MISSING = ["", ".", "na", "nan", "n/a", "#n/a"]
+_MISSING = [".", *map(str.lower, MISSING)]
 
 
 @dataclass(frozen=True)
@@ -62,13 +63,15 @@ class Parser:
     """Reads one file's blocks in one layout. Of the label columns, only `chrom` and `label_roles` are kept."""
 
     def __init__(self, layout: Format, head: Head, label_roles: Iterable[str]) -> None:
+        check_not_forked()
         self.layout, self.head = layout, head
         self.label_roles = ["chrom", *(role for role in label_roles if role in layout.places)]
         self.number_roles = [role for role in layout.places if role in (*WHOLE_NUMBERS, *RATES)]
         lines = head.first_lines(_SHAPE_LINES)
-        self.quote = '"' if '"' in lines[0] else None
+        self.quote = '"' if any('"' in line for line in lines) else None
         self.separator = "\t" if head.separator == WHITESPACE else head.separator
-        lengths = sorted(len(line.split(None if head.separator == WHITESPACE else self.separator)) for line in lines)
+        # With a mark at the end, empty last columns count.
+        lengths = sorted(len(split_fields(f"{line}{head.separator}$", head.separator)) - 1 for line in lines)
         self.n_columns = max(len(layout.roles), lengths[(len(lengths) - 1) // 2])
 
     def tables(self, blocks: Iterable[bytes]) -> Iterator[Table]:
@@ -125,12 +128,16 @@ class Parser:
             yield chroms.map(sums, bool), "a row of sums is no site"
         for role in self.label_roles[1:]:
             labels = table.labels[role]
-            if any(unknown := [not LABELS[role].fullmatch(name) for name in labels.names]):
+            if any(unknown := [not self.layout.labels[role].fullmatch(name) for name in labels.names]):
                 yield labels.map(unknown, bool), f"the {role} is not one that this format has"
+
+    def _split(self, lines: pl.Expr) -> pl.Expr:
+        """Fields, each with the separator after it, which between quotes is text."""
+        return (lines + self.separator).str.extract_all(rf'(?:"[^"]*"|[^{self.separator}])*[{self.separator}]')
 
     def _parse_lines(self, lines: pl.Series, first_line: int) -> Table | None:
         line, fields = pl.col("line"), pl.col("fields")
-        tidy = line.str.replace_all('["\ufeff\r\x1a]', "")
+        tidy = line.str.replace_all("[\ufeff\r\x1a]", "")
         if self.head.separator == WHITESPACE:
             tidy = tidy.str.strip_chars().str.replace_all(r"\s+", "\t")
         headers = [text.strip("\r") for text in self.head.preamble.split("\n")]
@@ -138,14 +145,14 @@ class Parser:
             lines.to_frame("line")
             .with_row_index("number", first_line)
             .filter(~line.str.contains(COMMENT), ~line.str.strip_chars("\ufeff\r").is_in(headers))
-            .with_columns(fields=tidy.str.strip_chars_end(f"{self.separator} \t"))
+            .with_columns(fields=tidy.str.replace(rf'(?:[{self.separator}\s]|"")+$', ""))
             .filter(fields != "")
-            .with_columns(fields.str.split(self.separator))
+            .with_columns(self._split(fields) if self.quote else fields.str.split(self.separator))
         )
         if frame.is_empty():
             return None
         texts = frame.select(
-            fields.list.get(place, null_on_oob=True).str.strip_chars().fill_null("").alias(role)
+            fields.list.get(place, null_on_oob=True).str.strip_chars(f' \t"{self.separator}').fill_null("").alias(role)
             for role, place in self.layout.places.items()
         )
         lengths, n_needed = frame["fields"].list.len().to_numpy(), len(self.layout.roles)
@@ -156,10 +163,9 @@ class Parser:
         ]
         numbers = {}
         for role in self.number_roles:
-            text = texts[role].str.replace(",", ".", literal=True) if role in RATES else texts[role]
-            values = text.cast(pl.Float64, strict=False).to_numpy()
+            values = (decimals if role in RATES else whole_numbers)(texts[role])
             if role in RATES:
-                given = ~text.str.to_lowercase().is_in(_MISSING).to_numpy()
+                given = ~texts[role].str.to_lowercase().is_in(_MISSING).to_numpy()
                 checks.append((np.isnan(values) & given, f"the {role} is not a number"))
             else:
                 checks += whole_number_checks(role, values)

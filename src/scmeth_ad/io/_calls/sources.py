@@ -2,8 +2,8 @@
 
 import glob
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -12,25 +12,41 @@ import pandas as pd
 from ..._calls.cell import CellSource
 from ..._genome.chromosomes import some_names
 from ..._support.files import FilePath
-from .containers import amethyst_cells, is_hdf5, is_methscan, methscan_cells
-from .folders import context_of, of_wanted_context, pick_calls
-from .formats import CONTAINERS
-from .names import FileName, is_companion, is_named_as_calls
+from ..._support.log import logger
+from .._text import stamp
+from .amethyst import amethyst_cells, is_hdf5
+from .cells import FROM_ZERO
+from .folders import first_fault, pick_calls
+from .formats import HDF5_FORMATS, METHSCAN_FORMATS
+from .grouping import CallFile, Version, group_into_cells, of_wanted_context
+from .methscan import is_methscan, methscan_cells
+from .names import is_companion, is_named_as_calls
 from .options import Options
-from .tables import load_tables
-from .text import stamp
+from .tables import is_of_scalemethyl, load_tables, shows_nome
 
 Paths = FilePath | Iterable[FilePath] | Mapping[str, FilePath] | Mapping[str, Sequence[FilePath]]
 
 
-def cell_sources(paths: Paths, options: Options) -> list[CellSource]:
+@dataclass(frozen=True)
+class _TextCell:
+    name: str
+    versions: list[Version]
+
+    @property
+    def paths(self) -> list[Path]:
+        return [file.path for version in self.versions for file in version]
+
+
+def cell_sources(paths: Paths, options: Options, *, stored: bool = False) -> list[CellSource]:
     """The cells, with distinct names, in the order of the paths; a folder's or pattern's files are sorted."""
     if isinstance(paths, Mapping) or (isinstance(paths, pd.Series) and paths.index.inferred_type == "string"):
-        sources = [cell for name, given in paths.items() for cell in _named(str(name), given, options)]
+        cells = [cell for name, given in paths.items() for cell in _named(str(name), given, options)]
     else:
-        sources = list(_unnamed(_expand(paths, options), options))
-    if not sources:
+        cells = _unnamed(_expand(paths, options), options)
+    if not cells:
         raise ValueError("paths is empty. Give a folder, a pattern such as 'calls/*.cov.gz', or a list of files.")
+    options = _with_nome_settled([cell for cell in cells if isinstance(cell, _TextCell)], options)
+    sources = [_source(cell, options, stored) if isinstance(cell, _TextCell) else cell for cell in cells]
     origins: dict[str, CellSource] = {}
     for source in sources:
         if (first := origins.setdefault(source.name, source)) is not source:
@@ -41,13 +57,34 @@ def cell_sources(paths: Paths, options: Options) -> list[CellSource]:
     return sources
 
 
-def _expand(given: object, options: Options) -> list[Path]:
+def _with_nome_settled(cells: Sequence[_TextCell], options: Options) -> Options:
+    """The largest file decides for all, so that cells agree on their sites and a failed well need not show it."""
+    files = [file for cell in cells for version in cell.versions for file in version]
+    if options.nome is not None or options.context == "GC" or len(files) < 2:
+        return options
+    largest = max(files, key=lambda file: file.path.stat().st_size)
+    if nome := shows_nome(largest, options):
+        logger.info("%s is of NOMe-seq, so cytosines after a G are left out. nome=False keeps them.", largest.path)
+    return replace(options, nome=nome)
+
+
+def _source(cell: _TextCell, options: Options, stored: bool) -> CellSource:
+    n_bytes, state = stamp(cell.paths)
+    if stored and is_of_scalemethyl(cell.versions[0][0], options):
+        state += FROM_ZERO
+    versions = [tuple(replace(file, path=file.path.absolute()) for file in version) for version in cell.versions]
+    origin = " + ".join(map(str, cell.paths))
+    return CellSource(cell.name, partial(load_tables, versions, options), origin, max(1, n_bytes), state)
+
+
+def _expand(given: object, options: Options) -> list[CallFile]:
     """Files and containers."""
     if not isinstance(given, str | os.PathLike):
         if isinstance(given, bytes) or not isinstance(given, Iterable):
             raise ValueError(f"Expected a path, a pattern, or a list or mapping of those, not {given!r}.")
         parts = sorted(given, key=str) if isinstance(given, set | frozenset) else given
-        return [path for part in parts for path in _expand(part, options)]
+        files = [file for part in parts for file in _expand(part, options)]
+        return files if "," in options.format else of_wanted_context(files, options)
     if not os.fspath(given):
         raise ValueError("A path is empty. Write '.' for the current folder.")
     path = Path(given).expanduser()
@@ -55,7 +92,7 @@ def _expand(given: object, options: Options) -> list[Path]:
         inside = sorted(path.iterdir(), key=str)
         found = pick_calls(inside, options, path)
     elif path.exists():
-        return [path]
+        return [CallFile.of(path)]
     elif not (inside := [Path(match) for match in sorted(glob.glob(str(path), recursive=True))]):  # noqa: PTH207
         what = "No file matches the pattern" if glob.has_magic(str(path)) else "There is no file or folder"
         raise FileNotFoundError(f"{what} {given}" + ("." if path.is_absolute() else f" in {Path.cwd()}."))
@@ -63,52 +100,53 @@ def _expand(given: object, options: Options) -> list[Path]:
         found = pick_calls(inside, options, path) or list(filter(is_methscan, inside))
     else:
         found = [match for match in inside if not is_companion(match.name)]
-        found = [file for match in found for file in (_expand(match, options) if match.is_dir() else [match])]
+        found = [file for match in found for file in (_inside(match, options) if match.is_dir() else [match])]
     if not found:
         raise FileNotFoundError(
             f"Found no files of calls{'' if options.format == 'auto' else f' in format {options.format!r}'} in {path}, "
             f"which has: {some_names(entry.name for entry in inside)}. For subfolders use a pattern such as "
-            "'**/*.cov.gz'. To learn why a file does not fit, read it alone."
+            f"'**/*.cov.gz'. To learn why a file does not fit, read it alone.{first_fault(inside, options)}"
         )
-    return of_wanted_context(found, options, path)
+    return of_wanted_context([CallFile.of(file) for file in found], options, path)
+
+
+def _inside(folder: Path, options: Options) -> list[Path]:
+    return [file.path for file in _expand(folder, options)]
 
 
 def _container_cells(path: Path, options: Options) -> list[CellSource] | None:
     # Files that are named as text need not be opened twice.
-    kind = "methscan" if path.is_dir() else "amethyst" if not is_named_as_calls(path.name) and is_hdf5(path) else None
-    if options.format != "auto" and options.format != kind and (kind or options.format in CONTAINERS):
+    is_container = path.is_dir() or (not is_named_as_calls(path.name) and is_hdf5(path))
+    own_formats = METHSCAN_FORMATS if path.is_dir() else HDF5_FORMATS
+    if is_container:
+        fits = options.format in ("auto", *own_formats)
+    else:
+        fits = options.format not in ("amethyst", *METHSCAN_FORMATS)
+    if not fits:
         raise ValueError(f"{path} does not fit format={options.format!r}. Try format='auto'.")
-    if kind and options.modification != "5mC":
+    if is_container and options.modification != "5mC":
         raise ValueError(f"{path} does not tell modifications apart. Leave modification= out.")
-    return None if kind is None else (methscan_cells if kind == "methscan" else amethyst_cells)(path, options)
+    return (methscan_cells if path.is_dir() else amethyst_cells)(path, options) if is_container else None
 
 
-def _text_cell(name: str, files: Sequence[Path], options: Options) -> CellSource:
-    n_bytes, state = stamp(files)
-    load = partial(load_tables, [file.absolute() for file in files], options)
-    return CellSource(name, load, " + ".join(map(str, files)), max(1, n_bytes), state)
-
-
-def _named(name: str, given: object, options: Options) -> list[CellSource]:
+def _named(name: str, given: object, options: Options) -> list[CellSource | _TextCell]:
     """A list of files is one cell. Before the cells of a folder, pattern or container, the name is a prefix."""
-    if not (paths := _expand(given, options)):
+    if not (files := _expand(given, options)):
         raise ValueError(f"The cell {name!r} has no file.")
-    if len(paths) > 1 and not isinstance(given, str | os.PathLike):
-        return [_text_cell(name, paths, options)]
-    cells = list(_unnamed(paths, options))
+    if len(files) > 1 and not isinstance(given, str | os.PathLike):
+        return [_TextCell(name, [tuple(files)])]
+    cells = _unnamed(files, options)
     return [replace(cell, name=name if len(cells) == 1 else f"{name}_{cell.name}") for cell in cells]
 
 
-def _unnamed(paths: Sequence[Path], options: Options) -> Iterator[CellSource]:
-    """Files of one name and folder are one cell if they are its parts: chromosomes, or CHG and CHH."""
-    groups: dict[object, list[Path]] = {}
-    for number, path in enumerate(paths):
-        name = FileName.of(path.name)
-        is_part = name.chromosome or (options.context == "CH" and context_of(path) in ("CHG", "CHH"))
-        groups.setdefault((path.parent, name.cell) if is_part else number, []).append(path)
-    for files in groups.values():
-        names = [FileName.of(file.name) for file in files]
-        if len({(name.chromosome, context_of(file)) for name, file in zip(names, files, strict=True)}) < len(files):
-            yield from (_text_cell(names[0].cell, [file], options) for file in files)  # refused as duplicates
-        else:
-            yield from _container_cells(files[0], options) or [_text_cell(names[0].cell, files, options)]
+def _unnamed(files: Sequence[CallFile], options: Options) -> list[CellSource | _TextCell]:
+    """The cells of the containers and of the other files, in the order in which they first come."""
+    found: list[tuple[Path, CellSource | _TextCell]] = []
+    texts = []
+    for file in files:
+        if (cells := _container_cells(file.path, options)) is None:
+            texts.append(file)
+        found += [(file.path, cell) for cell in cells or ()]
+    found += [(versions[0][0].path, _TextCell(name, versions)) for name, versions in group_into_cells(texts, options)]
+    places = {file.path: place for place, file in enumerate(files)}
+    return [cell for _, cell in sorted(found, key=lambda pair: places[pair[0]])]

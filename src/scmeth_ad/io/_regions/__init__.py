@@ -2,7 +2,16 @@
 
 from .genes import gene_models
 from .gtf import is_gtf, read_exons
-from .reading import Regions, describe, locate_regions, no_shared_chromosome, on_minus_strand, own_regions, read_regions
+from .reading import (
+    Regions,
+    describe,
+    locate_regions,
+    named_as_in,
+    no_shared_chromosome,
+    on_minus_strand,
+    own_regions,
+    read_regions,
+)
 
 __all__ = [
     "Regions",
@@ -10,6 +19,7 @@ __all__ = [
     "gene_models",
     "is_gtf",
     "locate_regions",
+    "named_as_in",
     "no_shared_chromosome",
     "on_minus_strand",
     "own_regions",

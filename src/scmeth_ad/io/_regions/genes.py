@@ -10,7 +10,7 @@ import pandas as pd
 from ..._genome.chromosomes import Genome, natural_order, some_names
 from ..._genome.intervals import Intervals
 from .gtf import is_gtf, read_exons
-from .reading import Regions, describe, read_rows
+from .reading import Regions, describe, named_as_in, read_rows
 
 
 def gene_models(source: Regions, chrom: str, start: int, end: int) -> pd.DataFrame:
@@ -24,7 +24,8 @@ def gene_models(source: Regions, chrom: str, start: int, end: int) -> pd.DataFra
     else:
         file = Path(source).expanduser().resolve()
         genes, exons = _read_file(file, file.stat().st_mtime_ns, file.stat().st_size)
-    on_chrom = Genome((chrom,)).index(genes["chrom"]) == 0
+    genome = Genome((chrom,))
+    on_chrom = genome.index(named_as_in(genome, genes)["chrom"]) == 0
     if not on_chrom.any() and not isinstance(source, pd.DataFrame):
         names = some_names(sorted(genes["chrom"].unique(), key=natural_order))
         raise ValueError(f"{describe(source)} has no genes on {chrom}. Its chromosomes are {names}.")
@@ -45,17 +46,23 @@ def _read_file(path: Path, *_stamp: int) -> tuple[pd.DataFrame, pd.DataFrame | N
 
 
 def _exons_of(gene: pd.Series, exons: pd.DataFrame | None) -> np.ndarray:
-    found = np.empty((0, 2), dtype=np.int64)
     if exons is not None:
         own = (exons["gene_id"] == gene["gene_id"]) & (exons["chrom"] == gene["chrom"])
         found = exons.loc[own, ["start", "end"]].to_numpy()
+    elif len(blocks := _lists(gene, "block_starts", "block_sizes")):
+        found = gene["start"] + blocks.cumsum(axis=1)
     else:
-        blocks = [str(gene.get(name)).rstrip(",") for name in ("block_starts", "block_sizes")]
-        if all(re.fullmatch(r"\d+(,\d+)*", text) for text in blocks) and blocks[0].count(",") == blocks[1].count(","):
-            starts, sizes = (np.array(text.split(","), dtype=np.int64) for text in blocks)
-            found = gene["start"] + np.column_stack([starts, starts + sizes])
+        found = _lists(gene, "exon_starts", "exon_ends")
     found = found[(found[:, 0] >= gene["start"]) & (found[:, 1] <= gene["end"])]
     return found if len(found) else np.array([[gene["start"], gene["end"]]])
+
+
+def _lists(gene: pd.Series, *names: str) -> np.ndarray:
+    """Two lists of numbers between commas, as columns; no rows unless both are given, and of one length."""
+    texts = [str(gene.get(name)).rstrip(",") for name in names]
+    if all(re.fullmatch(r"\d+(,\d+)*", text) for text in texts) and texts[0].count(",") == texts[1].count(","):
+        return np.array([text.split(",") for text in texts], dtype=np.int64).T
+    return np.empty((0, 2), dtype=np.int64)
 
 
 def _merged(spans: np.ndarray) -> np.ndarray:

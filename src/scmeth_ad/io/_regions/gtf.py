@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from contextlib import closing
 from urllib.parse import unquote
 
 import pandas as pd
@@ -9,12 +10,18 @@ import polars as pl
 
 from ..._genome.chromosomes import some_names
 from ..._support.files import FilePath
-from .._text.tables import line_blocks
+from .._text import COMMENT, FileFault, decode, line_blocks, naming_faults
 from .bed import positions
 
 _ROW = re.compile(r"[^\t]+\t[^\t]*\t[^\t]*[A-Za-z][^\t]*\t[\d.e+]+\t[\d.e+]+\t[^\t]*\t[-+.?]\t[012.](\t|$)")
 _FIELDS = ["chrom", "source", "type", "start", "end", "score", "strand", "phase", "attributes"]
-_GENE_TYPES = ("gene", "pseudogene", "ncrna_gene", "protein_coding_gene", "transposable_element_gene")
+_TYPE = pl.col("type").str.to_lowercase()
+_NAMED_GENE = pl.col("attributes").str.contains("^ID=gene[:-]")
+_IN_A_GENE = pl.col("attributes").str.contains("(?:^|;)Parent=gene[:-]")
+_IS_GENE = (_TYPE.str.ends_with("gene") | _NAMED_GENE) & ~_IN_A_GENE
+"""Genes have many types, such as `lincRNA_gene`; Ensembl and NCBI also mark them by their IDs."""
+_IS_CHROMOSOME = (_TYPE == "region") & pl.col("attributes").str.contains(r"genome=(?:chromosome|mitochondrion)\b")
+"""NCBI's row for a whole chromosome, which gives the usual name of its accession."""
 _ATTRIBUTES = {
     "name": ("gene_name", "Name", "gene"),
     "gene_id": ("gene_id",),
@@ -29,29 +36,38 @@ _COPY_DISTANCE = 500_000
 
 def is_gtf(path: FilePath) -> bool:
     """Whether the first row has the columns of a GTF or GFF."""
-    lines = (line for block in line_blocks(path) for line in block)
-    return bool(_ROW.match(next((line for line in lines if line.count("\t") > 1 and line[0] != "#"), "")))
+    try:
+        with closing(line_blocks(path, 2**16)) as blocks:
+            lines = (line for block in blocks for line in block.decode("utf-8-sig", "replace").splitlines())
+            return bool(_ROW.match(next((line for line in lines if line.count("\t") > 1 and line[0] != "#"), "")))
+    except FileFault:
+        return False  # the reader of tables takes other encodings, and names any other fault
 
 
 def read_features(path: FilePath, feature: str) -> pd.DataFrame:
     """The rows of one type, 0-based and half-open. Genes are pieced together if the file has no rows for them."""
-    rows = _genes(path) if feature.lower() == "gene" else _rows(path, [feature.lower()])
+    rows = _genes(path) if feature.lower() == "gene" else _rows(path, feature.lower() == _TYPE)
     if rows.is_empty():
-        types = _rows(path, None, attributes=[])["type"].unique().sort()
+        types = _rows(path, pl.lit(True), attributes=[])["type"].unique().sort()
         raise ValueError(
             f"{path} has no rows of the type {feature!r}. Pass one of these as feature=: {some_names(types, 30)}."
         )
     place = pl.format("{}:{}-{}", "chrom", "start", "end")
     rows = rows.with_columns(name=pl.coalesce("name", "gene_id", "id", place))
-    extras = [pl.col(name).fill_null("") for name in ("gene_id", "gene_type") if rows[name].null_count() < len(rows)]
+    given = [name for name in ("gene_id", "gene_type", "accession") if rows[name].null_count() < len(rows)]
+    extras = [pl.col(name).fill_null("") for name in given]
     return rows.select("chrom", "start", "end", "name", "strand", *extras).to_pandas()
 
 
 def read_exons(path: FilePath) -> pd.DataFrame:
-    """The distinct exons: `chrom`, `start`, `end` and the `gene_id` that `read_features` gives their gene."""
-    exons = _rows(path, ["exon"], attributes=["gene_id", "parent"])
+    """The distinct exons: `chrom`, `start`, `end`, `accession`, and the `gene_id` that `read_features` gives."""
+    exons = _rows(path, _TYPE == "exon", attributes=["gene_id", "parent"])
     if exons["gene_id"].null_count():  # GFF3: an exon names its transcripts, and those name the gene
-        parents = _rows(path, None, attributes=["gene_id", "id", "parent"]).drop_nulls("id").unique("id", keep="first")
+        parents = (
+            _rows(path, pl.lit(True), attributes=["gene_id", "id", "parent"])
+            .drop_nulls("id")
+            .unique("id", keep="first")
+        )
         exons = exons.with_columns(pl.col("parent").str.split(",")).explode("parent")
         for _ in range(2):
             up = parents.select(parent="id", above="parent", known="gene_id")
@@ -59,40 +75,50 @@ def read_exons(path: FilePath) -> pd.DataFrame:
                 gene_id=pl.coalesce("gene_id", "known"), parent=pl.coalesce("above", "parent")
             )
             exons = exons.drop("above", "known")
-    exons = exons.select("chrom", "start", "end", gene_id=pl.coalesce("gene_id", "parent"))
+    exons = exons.select(
+        "chrom", "start", "end", pl.col("accession").fill_null(""), gene_id=pl.coalesce("gene_id", "parent")
+    )
     return exons.unique(maintain_order=True).to_pandas()
 
 
 def _genes(path: FilePath) -> pl.DataFrame:
-    genes = _rows(path, _GENE_TYPES)
+    genes = _rows(path, _IS_GENE)
     if len(genes):
-        return genes.with_columns(gene_id=pl.coalesce("gene_id", "id"))
+        own_type = pl.when(_TYPE != "gene").then("type")
+        genes = genes.filter(~pl.col("parent").is_in(genes["id"].drop_nulls().implode()).fill_null(False))
+        return genes.with_columns(gene_id=pl.coalesce("gene_id", "id"), gene_type=pl.coalesce("gene_type", own_type))
     gene = ["gene_id", "chrom", "strand"]
-    whole = [pl.min("start", "line"), pl.max("end"), pl.col("name", "gene_type", "id").drop_nulls().first()]
-    parts = _rows(path, ["transcript", "mrna", "exon", "cds"]).drop_nulls("gene_id")
+    whole = [
+        pl.min("start", "line"),
+        pl.max("end"),
+        pl.col("name", "gene_type", "id", "accession").drop_nulls().first(),
+    ]
+    parts = _rows(path, _TYPE.is_in(["transcript", "mrna", "exon", "cds"])).drop_nulls("gene_id")
     transcripts = parts.group_by(*gene, "transcript_id").agg(whole).sort("start")
     far = pl.col("start") > pl.col("end").cum_max().shift(fill_value=0) + _COPY_DISTANCE
     return transcripts.with_columns(copy=far.cum_sum().over(gene)).group_by(*gene, "copy").agg(whole).sort("line")
 
 
-def _rows(path: FilePath, types: Collection[str] | None, attributes: Collection[str] = _ATTRIBUTES) -> pl.DataFrame:
-    parts, n_lines = [], 1
-    for lines in line_blocks(path):
-        text = pl.col("text")
-        block = pl.DataFrame({"text": lines}).with_row_index("line", n_lines)
-        n_lines += len(lines)
-        if last := "##FASTA" in lines:
-            block = block.head(lines.index("##FASTA"))
-        block = block.filter(~text.str.contains(r"^(#|track\s|browser\s|\s*$)"))
-        block = block.select("line", text.str.splitn("\t", 9).struct.rename_fields(_FIELDS).struct.unnest())
-        if len(short := block.filter(pl.col("phase").is_null())):
-            raise ValueError(f"{path}, line {short['line'][0]}: a row of a GTF or GFF has 9 columns between tabs.")
-        if types is not None:
-            block = block.filter(pl.col("type").str.to_lowercase().is_in(list(types)))
-        parts.append(_parsed(block, attributes, path))
-        if last:
-            break
-    return pl.concat(parts)
+def _rows(path: FilePath, wanted: pl.Expr, attributes: Collection[str] = _ATTRIBUTES) -> pl.DataFrame:
+    parts, n_lines, names, text = [], 1, {}, pl.col("text")
+    with naming_faults(path), closing(line_blocks(path)) as blocks:
+        for data in blocks:
+            features, fasta, _ = decode(data).removesuffix("\n").partition("##FASTA")
+            block = pl.DataFrame({"text": features.split("\n")}).with_row_index("line", n_lines)
+            n_lines += len(block)
+            block = block.filter(~text.str.contains(rf"{COMMENT}|^\s*$"))
+            block = block.select("line", text.str.splitn("\t", 9).struct.rename_fields(_FIELDS).struct.unnest())
+            if len(short := block.filter(pl.col("phase").is_null())):
+                raise FileFault("a row of a GTF or GFF has 9 columns between tabs.", short["line"][0])
+            block = block.with_columns(pl.col("attributes").fill_null(""))
+            whole = block.filter(_TYPE == "region").filter(_IS_CHROMOSOME)
+            names |= dict(zip(whole["chrom"], _attribute(whole["attributes"], ("chromosome", "Name")), strict=True))
+            parts.append(_parsed(block.filter(wanted), attributes, path))
+            if fasta:
+                break
+    names = {accession: name for accession, name in names.items() if name}
+    chrom = pl.col("chrom")
+    return pl.concat(parts).with_columns(chrom.replace(names), accession=pl.when(chrom.is_in(list(names))).then(chrom))
 
 
 def _parsed(block: pl.DataFrame, attributes: Collection[str], path: FilePath) -> pl.DataFrame:

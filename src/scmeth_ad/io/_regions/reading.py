@@ -1,6 +1,7 @@
 """Regions from files and tables, and their place among the calls."""
 
 import os
+import re
 from collections.abc import Iterable
 from typing import TypeAlias
 
@@ -14,13 +15,15 @@ from ..._genome.chromosomes import Genome, natural_order, some_names
 from ..._genome.intervals import Intervals
 from ..._support.checks import check_choice, whole_number
 from ..._support.files import FilePath
+from ..._support.forks import check_not_forked
 from ..._support.log import logger
-from .bed import read_bed, regions_from_frame
+from .bed import BLOCKS, read_bed, regions_from_frame
 from .gtf import is_gtf, read_features
 
 Regions: TypeAlias = FilePath | pd.DataFrame
 
 _AT_THE_START = ("promoter", "tss")
+_ACCESSION = re.compile(r"^(?:NC_|CM)\d{6}")
 
 
 def read_regions(
@@ -52,7 +55,8 @@ def read_regions(
     Returns
     -------
     One row for each region, in the source's order: `chrom`, `start` and `end`, 0-based and half-open; and, where
-    the source gives them, `name`, `strand` (`+`, `-` or `.`), `gene_id` and `gene_type`.
+    the source gives them, `name`, `strand` (`+`, `-` or `.`), `gene_id` and `gene_type`. Where NCBI's GFF3
+    gives a chromosome's usual name, `chrom` is that name and `accession` the file's own.
 
     Examples
     --------
@@ -68,7 +72,7 @@ def read_regions(
         whole_number("downstream", downstream, minimum=0),
     )
     frame = read_rows(source, None if feature in _AT_THE_START else feature)
-    frame = frame.drop(columns=["block_sizes", "block_starts"], errors="ignore")
+    frame = frame.drop(columns=list(BLOCKS), errors="ignore")
     if gene_type is not None:
         if "gene_type" not in frame:
             raise ValueError(f"{describe(source)} gives no gene types. Leave out gene_type=.")
@@ -82,7 +86,8 @@ def read_regions(
 
 
 def read_rows(source: Regions, feature: str | None = None) -> pd.DataFrame:
-    """The source's checked rows, with a BED12's blocks as text. There is at least one."""
+    """The source's checked rows, with any exons as text. There is at least one."""
+    check_not_forked()
     if isinstance(source, pd.DataFrame):
         frame = regions_from_frame(source)
     elif not isinstance(source, str | os.PathLike):
@@ -131,13 +136,21 @@ def around_starts(frame: pd.DataFrame, upstream: int, downstream: int) -> pd.Dat
     return frame.assign(start=start.clip(0), end=start + upstream + downstream)
 
 
+def named_as_in(genome: Genome, frame: pd.DataFrame) -> pd.DataFrame:
+    """The regions, on their accessions where the genome names its chromosomes by those."""
+    if "accession" not in frame:
+        return frame
+    chrom = frame["chrom"].where(genome.index(frame["accession"]) < 0, frame["accession"])
+    return frame.assign(chrom=chrom).drop(columns="accession")
+
+
 def locate_regions(source: Regions, genome: Genome, *, feature: str | None = None) -> tuple[pd.DataFrame, Intervals]:
     """A user's regions as `read_regions` gives them, and as intervals in the genome, row for row.
 
     The table spells chromosomes as the genome does. A region on a chromosome that the genome lacks is an empty
     interval; if all are, that is an error.
     """
-    frame = read_regions(source, feature=feature)
+    frame = named_as_in(genome, read_regions(source, feature=feature))
     numbers = genome.index(frame["chrom"])
     if (numbers < 0).all():
         raise no_shared_chromosome(source, frame["chrom"].unique(), genome.names)
@@ -150,7 +163,12 @@ def locate_regions(source: Regions, genome: Genome, *, feature: str | None = Non
 def no_shared_chromosome(source: Regions, its_names: Iterable[str], names: Iterable[str]) -> ValueError:
     """The error for regions that match no chromosome of the data."""
     theirs, ours = (some_names(sorted(listed, key=natural_order)) for listed in (its_names, names))
+    advice = "Check that both are of the same genome assembly."
+    if bool(_ACCESSION.search(theirs)) != bool(_ACCESSION.search(ours)):
+        advice = (
+            "One of them has accessions for names. Use NCBI's GFF3, which names its chromosomes; or rename the "
+            "regions' chromosomes, as in scm.io.read_regions(path).replace({'chrom': {'NC_000001.11': 'chr1'}})."
+        )
     return ValueError(
-        f"No chromosome of {describe(source)} is in the data. It names {theirs}; the data have {ours}. "
-        "Check that both are of the same genome assembly."
+        f"No chromosome of {describe(source)} is in the data. It names {theirs}; the data have {ours}. {advice}"
     )

@@ -1,9 +1,5 @@
 """A table about the cells, joined to `.obs` by name."""
 
-import re
-import unicodedata
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 from anndata import AnnData
@@ -13,17 +9,11 @@ from ..._data.record import settings, writable
 from ..._genome.chromosomes import some_names
 from ..._support.files import FilePath
 from ..._support.log import warn
-from .._text.tables import SEPARATORS, read_lines, split_rows
+from .finding import CellFinder, heading_rank
+from .reading import read_sheet
 from .values import typed
 
 _MEASURED = (slots.N_SITES, slots.N_METHYLATED, slots.N_UNMETHYLATED, slots.MEAN_METHYLATION)
-_NAME_HEADINGS = ("cell", "cellid", "cellname", "barcode", "sample", "sampleid", "obsnames", "file", "filename", "path")
-_SNIFFED_LINES = 200
-_AFFIXES = re.compile(
-    r"[._](?:deduplicated|bismark(?:_bt2|_hisat2|_mm2)?(?:_pe|_se)?|(?:R?1_)?val_1|trimmed|f(?:ast)?q(?:\.gz)?"
-    r"|cytosine_report|[ACGTHN]{2,4}-(?:Both|Merge|Split|Watson|Crick)|mergecg|cpg|chg|chh|pileup)$|^allc_"
-)
-"""What trimmers, aligners and callers add to a sample's name."""
 
 
 def add_sample_sheet(
@@ -39,9 +29,10 @@ def add_sample_sheet(
     adata
         The cells.
     sheet
-        A CSV or TSV file with a header, in UTF-8; or a DataFrame.
+        A CSV or TSV file, or a DataFrame. Without a header, a single other column is called `group`, and several
+        are called `column_2`, `column_3` and so on.
     cell_column
-        The column that holds the cells' names, or the names or paths of their files. By default it is the column
+        The column that holds the cells' names, their GEO accessions, or their files. By default it is the column
         that names the most cells, which may be a DataFrame's index.
     copy
         Return a new AnnData, and leave `adata` as it is.
@@ -61,14 +52,14 @@ def add_sample_sheet(
     ['d1']
     """
     settings(adata)
-    cells = _CellFinder(adata.obs_names)
+    cells = CellFinder(adata.obs_names)
     if isinstance(sheet, pd.DataFrame):
         origin, table = "The sample sheet", sheet.rename(columns=str).reset_index(drop=True)
         table.insert(0, str(sheet.index.name or ""), sheet.index.to_flat_index(), allow_duplicates=True)
         if isinstance(sheet.index, pd.RangeIndex) or sheet.index.name in sheet.columns:
             table = table.iloc[:, 1:]
     else:
-        origin, table = str(sheet), _read_sheet(sheet, cells)
+        origin, table = str(sheet), read_sheet(sheet, cells)
     table.columns = [name.strip().replace("/", "_") for name in table.columns]
     named = table.columns[table.columns != ""]
     if named.has_duplicates:
@@ -91,97 +82,8 @@ def add_sample_sheet(
     return result if copy else None
 
 
-class _CellFinder:
-    """Finds the cell that a name, a file name or a path means."""
-
-    def __init__(self, names: Sequence[str]) -> None:
-        self.names = names
-        self._known = {_composed(name): name for name in names} | {name: name for name in names}
-        cells_of: dict[str, set[str]] = {}
-        for spelling, name in self._known.items():
-            for sample in _sample_names(spelling):
-                cells_of.setdefault(sample, set()).add(name)
-        self._known = {sample: cells.pop() for sample, cells in cells_of.items() if len(cells) == 1} | self._known
-
-    def find(self, text: str) -> str | None:
-        if text in self._known:
-            return self._known[text]
-        *folders, file = re.split(r"[/\\]", text)
-        # The longest name wins, so that `a.1.cov` is the cell `a.1` even if there is a cell `a`.
-        # A suffix starts with a letter; else the row of a cell `a.2` that was filtered out would pass for `a`.
-        suffixes = re.finditer(r"\.(?=[A-Za-z])|_(?=allc|CpG|bismark)", file) if "." in file else ()
-        stems = [file, *(file[: match.start()] for match in reversed(list(suffixes)))]
-        folder = folders[-1] if folders else ""
-        options = (n for s in stems for n in (f"{folder}/{s}", f"{folder}_{s}", s, s.removeprefix("allc_")))
-        return next((self._known[name] for name in options if name in self._known), None)
-
-
-def _sample_names(name: str) -> set[str]:
-    """The name less more and more of its affixes."""
-    found = set()
-    while (shorter := _AFFIXES.sub("", name, count=1)) not in ("", name):
-        found.add(name := shorter)
-    return found
-
-
-def _composed(text: str) -> str:
-    """With each accent and its letter as one character. In file names on macOS they are two."""
-    return unicodedata.normalize("NFC", text)
-
-
-def _heads_names(heading: str) -> bool:
-    return re.sub("[^a-z]", "", heading.lower()) in _NAME_HEADINGS
-
-
-def _read_sheet(path: FilePath, cells: _CellFinder) -> pd.DataFrame:
-    """The rows as text, below the header."""
-    lines = ["" if line.startswith("sep=") else _composed(line) for line in read_lines(path)]
-    try:
-        separator = max(SEPARATORS, key=lambda sep: _fit(lines[:_SNIFFED_LINES], sep, cells))
-        rows = list(split_rows(lines, separator))
-    except ValueError as error:
-        raise ValueError(f"{path}, {error}") from None
-    widths = [len(fields) - next(n for n, field in enumerate(reversed(fields)) if field) for _, fields in rows]
-    first_cell = next((n for n, (_, fields) in enumerate(rows) if any(map(cells.find, fields))), len(rows))
-    if len(rows) < 2 or not first_cell:
-        raise ValueError(f"{path} needs a header that names its columns, and below it one row for each cell.")
-    top = _header_row([fields for _, fields in rows[:first_cell]])
-    header, body = rows[top][1], rows[top + 1 :]
-    if body and all(len(fields) == len(header) + 1 for _, fields in body) and max(widths[top + 1 :]) > len(header):
-        header = ["", *header]  # as R writes row names
-    for (number, fields), width in zip(body, widths[top + 1 :], strict=True):
-        if width > len(header) or any("\n" in field and field.count(separator) >= len(header) - 1 for field in fields):
-            raise ValueError(
-                f"{path}, line {number}: the row does not fit the header's {len(header)} columns. "
-                f"Put values that hold {separator!r} between quotes, and close every quote."
-            )
-    padded = [(fields + [""] * len(header))[: len(header)] for _, fields in body]
-    return pd.DataFrame(padded, columns=[header[0].lstrip("# "), *header[1:]], dtype=object)
-
-
-def _header_row(rows: list[list[str]]) -> int:
-    """Which of the rows above the first known cell is the header. Before it are titles, and after it other cells."""
-    filled = [sum(map(bool, fields)) for fields in rows]
-    # A title has fewer entries than the header, which may leave the column of names without a heading.
-    full = [n for n, count in enumerate(filled) if count >= max(filled) - (count > 1 or not rows[n][0])]
-    plain = [n for n in full if not rows[n][0].startswith("#")]
-    return next(iter([n for n in full if any(map(_heads_names, rows[n]))] or plain), full[-1])
-
-
-def _fit(lines: list[str], separator: str, cells: _CellFinder) -> tuple[bool, int, float]:
-    """How well a separator splits the lines: whether it frees cell names, and into how many rows of one width."""
-    rows = [fields for _, fields in split_rows(lines, separator) if len(fields) > 1]
-    others = SEPARATORS.replace(separator, "").strip(" ")
-    frees_names = any(cells.find(field) and not set(field) & set(others) for fields in rows for field in fields)
-    return (
-        frees_names,
-        int(np.bincount([len(fields) for fields in rows], minlength=1).max()),
-        -SEPARATORS.index(separator),
-    )
-
-
 def _cell_names(
-    table: pd.DataFrame, cells: _CellFinder, cell_column: str | None, origin: str
+    table: pd.DataFrame, cells: CellFinder, cell_column: str | None, origin: str
 ) -> tuple[int, list[str | None]]:
     """The place of the column that names the cells, and the cell of each row."""
     headings = list(table.columns)
@@ -196,7 +98,7 @@ def _cell_names(
             f"{origin} names none of the cells. It lists {listed}; the cells are {some_names(cells.names, 5)}."
         )
     best = [place for place in places if n_found[place] == max(n_found.values())]
-    best = [p for p in best if _heads_names(headings[p])] or best
+    best = sorted((p for p in best if heading_rank(headings[p])), key=lambda p: -heading_rank(headings[p])) or best
     if any(found[place] != found[best[0]] for place in best):
         raise ValueError(
             f"{origin} has several columns that could name the cells: {some_names(repr(headings[p]) for p in best)}. "
@@ -205,7 +107,7 @@ def _cell_names(
     return best[0], found[best[0]]
 
 
-def _find_all(values: pd.Series, cells: _CellFinder) -> list[str | None]:
+def _find_all(values: pd.Series, cells: CellFinder) -> list[str | None]:
     codes, distinct = pd.factorize(values.astype(str).str.strip())
     texts = list(distinct)
     found = [cells.find(text) for text in texts]

@@ -6,23 +6,23 @@ import numpy as np
 import pandas as pd
 
 from ..._support.log import warn
+from .._text import MISSING, respelled
 
-_MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "<NA>", "#N/A", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!")
-# A leading zero marks a label. An exponent needs its sign, because 1E5 is also the name of a well.
+# Not every number is meant as one: a leading zero marks a label, and 1E5 is the name of a well.
 _WHOLE = r"[-+]?(?:0|[1-9][0-9]{0,17})"
 _DECIMAL = r"[-+]?(?:(?:(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][-+][0-9]+)?|[iI]nf)"
 
 
 def typed(texts: pd.Series, origin: str) -> pd.Series:
     """Booleans, numbers or text, with gaps. A column that looks mistyped stays as it is, with a warning."""
-    texts = texts.mask(texts.isin(_MISSING))
+    texts = texts.mask(texts.isin(MISSING))
     given = texts.dropna().astype(str)
     where = f"{origin}, column {texts.name!r}"
     if given.empty:
         return texts
     if given.str.lower().isin(["true", "false"]).all():
         return (given.str.lower() == "true").astype("boolean").reindex(texts.index)
-    point, comma = _respelled(given, ".", ","), _respelled(given, ",", ".")
+    point, comma = _respelled(given, "."), _respelled(given, ",")
     by_point, by_comma = point.str.fullmatch(_DECIMAL), comma.str.fullmatch(_DECIMAL)
     if by_point.all() and by_comma.all() and (with_comma := given.str.contains(",")).any():
         warn(f"{where} stays text: {given[with_comma].iloc[0]!r} may be thousands or a decimal. Take out the comma.")
@@ -41,12 +41,9 @@ def typed(texts: pd.Series, origin: str) -> pd.Series:
     return texts
 
 
-def _respelled(texts: pd.Series, decimal_mark: str, thousands_mark: str) -> pd.Series:
-    """Numbers as Python writes them; what is no number with these marks stays none."""
-    marks = f"[{thousands_mark} \u00a0\u202f]"
-    grouped = texts.str.fullmatch(rf"[-+]?[1-9][0-9]{{0,2}}(?:{marks}[0-9]{{3}})+(?:[{decimal_mark}][0-9]+)?")
-    bare = texts.str.replace(marks, "?", regex=True).mask(grouped, texts.str.replace(marks, "", regex=True))
-    return bare.str.replace(decimal_mark, ".", regex=False)
+def _respelled(texts: pd.Series, decimal_mark: str) -> pd.Series:
+    """Numbers as Python writes them; what is no number with this mark stays none."""
+    return texts.map({text: respelled(text, decimal_mark) or text.replace(".", "?") for text in texts.unique()})
 
 
 def _warn_of_twins(labels: list[str], where: str) -> None:

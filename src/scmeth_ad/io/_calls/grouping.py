@@ -1,0 +1,189 @@
+"""Which files make up a cell: its contexts, its chromosomes or strands, and its formats."""
+
+import re
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import islice, takewhile
+from pathlib import Path
+
+from ..._genome.chromosomes import canonical, some_names
+from ..._support.log import warn
+from .._text import FileFault
+from . import contexts
+from .detection import detect
+from .head import Head
+from .names import CONTEXT_WORD, FileName
+from .options import Options
+
+_IF_MISNAMED = "If the names mislead, rename the files, or pass a list of all files and their columns as format=."
+_SCNMT_WORDS = {"met": "CG", "acc": "GC"}
+_CONTEXT = re.compile(rf"(?<![^._/-])(?:{CONTEXT_WORD}|{'|'.join(_SCNMT_WORDS)})(?![^._/-])")
+_CHROMOSOME = re.compile(r"(?<![^._-])(?:(?i:chr)[A-Za-z\d]+|[1-9]\d?|[XY]|MT?)(?![^._-])")
+_BISMARK_PART = re.compile(r"\.(chr.+?)(?:\.NOMe)?\.(?:CpG|CX|GpC)_report")
+
+
+@dataclass(frozen=True)
+class CallFile:
+    """A file of calls. `name` lacks the words that, beside its neighbours' names, give its context or chromosome."""
+
+    path: Path
+    name: FileName
+    context: str | None
+    chromosome: str | None = None
+
+    @classmethod
+    def of(cls, path: Path) -> "CallFile":
+        name = FileName.of(path.name)
+        return cls(path, name, name.context())
+
+    @property
+    def text(self) -> str:
+        return self.name.prefix + self.name.cell + self.name.suffixes
+
+    def without(self, start: int, stop: int) -> "CallFile":
+        """With a word cut from the name. If no other is left, the folder names the cell."""
+        before, after = self.text[: max(0, start - 1)], self.text[stop:]
+        if not before:
+            is_suffix = FileName.of(f"x{after}").cell == "x"
+            before, after = (self.path.absolute().parent.name, after) if is_suffix else ("", after[1:])
+        name = FileName.of(before + after)
+        return replace(self, name=name, context=self.context or name.context())
+
+
+Version = tuple[CallFile, ...]
+"""The files that add up to a cell in one format."""
+
+
+def of_wanted_context(given: Sequence[CallFile], options: Options, origin: object = None) -> list[CallFile]:
+    """Leave out the files whose names give another context.
+
+    `origin` is the folder or pattern. Without one the user listed the files, and a cell keeps at least one.
+    """
+    files = _with_contexts_of_siblings(given)
+
+    def wanted(file: CallFile) -> bool:
+        if file.context in (None, contexts.MIXED):
+            return True
+        return contexts.belongs_to(file.context, options.context) or contexts.belongs_to(options.context, file.context)
+
+    kept = list(filter(wanted, files))
+    if len(kept) == len(files) and options.context == "CG":
+        return files
+    if not kept and "," in options.format:
+        return list(given)
+    if not kept and origin is not None:
+        found = sorted({str(file.context) for file in files})
+        raise ValueError(
+            f"By their names, the files in {origin} hold {some_names(found)} calls, not {options.context}. "
+            f"Pass context={found[0]!r}. {_IF_MISNAMED}"
+        )
+    # Beside files that are named for a context other than CG, those with plain names are the CpG calls.
+    if options.context != "CG":
+        kept = [file for file in kept if file.context] or kept
+    samples = {file.name.sample for file in kept}
+    lost = [file for file in files if file.name.sample not in samples]
+    if origin is None:
+        return list(filter({*kept, *lost}.__contains__, files))
+    if lost:
+        warn(
+            f"Left out {some_names(file.path.name for file in lost)} in {origin}: by their names they hold no "
+            f"{options.context} calls. {_IF_MISNAMED}"
+        )
+    return kept
+
+
+def _with_contexts_of_siblings(files: Sequence[CallFile]) -> list[CallFile]:
+    """A word anywhere in a name or its folder is a context if two paths differ only in it, and one has CpG there."""
+    words = []
+    families: dict[object, set[str]] = defaultdict(set)
+    for number, file in enumerate(files):
+        folder = file.path.parent.name
+        for word in _CONTEXT.finditer(text := f"{folder}/{file.text}"):
+            context = _SCNMT_WORDS.get(word[0]) or contexts.context_of_motif(word[0])
+            families[file.path.parent.parent, text[: word.start()], text[word.end() :]].add(context)
+            words.append((number, word, context, word.start() - len(folder) - 1))
+    used = {context for found in families.values() if "CG" in found and len(found) > 1 for context in found}
+    files = list(files)
+    for number, word, context, start in reversed(words) if used else ():
+        file = files[number]
+        if context in used and (file.context is None or (file.context == context and word[0] in file.name.cell)):
+            files[number] = replace(file.without(start, start + len(word[0])) if start >= 0 else file, context=context)
+    return files
+
+
+def group_into_cells(files: Sequence[CallFile], options: Options) -> Iterator[tuple[str, list[Version]]]:
+    """Each cell's name and versions. The files of a cell lie in one folder."""
+    cells: dict[tuple[Path, str, int], dict[object, list[CallFile]]] = {}
+    times_listed: dict[Path, int] = defaultdict(int)
+    for file in _with_chromosomes(files, options):
+        kind = re.sub("(?i)CH[GH]", "CH", file.name.kind) if options.context == "CH" else file.name.kind
+        times_listed[file.path] += 1  # a file that is listed twice is refused as a duplicate
+        versions = cells.setdefault((file.path.parent, file.name.cell, times_listed[file.path]), {})
+        versions.setdefault((kind, bool(file.chromosome)), []).append(file)
+    # Tools add to a sample's name. Under one ending, though, two names are two cells.
+    samples: dict[object, list[Version]] = {}
+    for key, of_cell in cells.items():
+        found = [tuple(parts) for parts in of_cell.values()]
+        sample = (key[0], found[0][0].name.sample, key[2], "sample")
+        endings = {version[0].name.ending for version in samples.get(sample, ())}
+        samples.setdefault(key if endings & {v[0].name.ending for v in found} else sample, []).extend(found)
+    for found in samples.values():
+        yield min((version[0].name.cell for version in found), key=len), found
+
+
+def _with_chromosomes(files: Sequence[CallFile], options: Options) -> list[CallFile]:
+    """A word is a chromosome if names differ only in it, and each of those files starts on the chromosome it names."""
+    families: dict[tuple[Path, str, str], list[int]] = defaultdict(list)
+    for number, file in enumerate(files):
+        bismark = _BISMARK_PART.search(file.text)
+        for start, stop in [bismark.span(1)] if bismark else [word.span() for word in _CHROMOSOME.finditer(file.text)]:
+            families[file.path.parent, file.text[:start], file.text[stop:]].append(number)
+    parts: dict[int, CallFile] = {}
+
+    def as_part(number: int, before: str, after: str) -> CallFile | None:
+        file = files[number]
+        stop = len(file.text) - len(after)
+        word, found = canonical(file.text[len(before) : stop]), _first_chromosomes(file.path, options)
+        if len(found) > 1 or not found <= {word, canonical(word)}:  # Bismark puts chr before chr1
+            return None
+        return replace(file.without(len(before), stop), chromosome=min(found, default=""))
+
+    def take(key: tuple[Path, str, str], numbers: Sequence[int]) -> bool:
+        found = list(takewhile(bool, (as_part(number, *key[1:]) for number in numbers)))
+        filled = sum(bool(part and part.chromosome) for part in found)
+        if len(found) < len(numbers) or parts.keys() & set(numbers) or filled < min(2, len(numbers)):
+            return False
+        parts.update({n: replace(p, chromosome=p.chromosome or "?") for n, p in zip(numbers, found, strict=True) if p})
+        return True
+
+    def is_evident(numbers: list[int]) -> bool:
+        return len(numbers) > 1 or bool(_BISMARK_PART.search(files[numbers[0]].text))
+
+    split = [key for key, numbers in families.items() if is_evident(numbers) and take(key, numbers)]
+    # Scaffolds have any name, and a failed well may have one chromosome.
+    ordered = sorted((file.path.parent, file.text, number) for number, file in enumerate(files)) if split else []
+    for folder, before, after in split:
+        for other_folder, text, number in islice(ordered, bisect_left(ordered, (folder, before)), None):
+            if other_folder != folder or not text.startswith(before):
+                break
+            if number not in parts and text[len(before) :].endswith(after):
+                take((folder, before, after), [number])
+    endings = {after for _, _, after in split}
+    for key, numbers in families.items():
+        if key[2] in endings and len(numbers) == 1 and numbers[0] not in parts:
+            take(key, numbers)
+    return [parts.get(number, file) for number, file in enumerate(files)]
+
+
+def _first_chromosomes(path: Path, options: Options) -> set[str]:
+    """Those of the first rows: none if the file is empty, and one that no name has if it is no table of calls."""
+    with suppress(FileFault, OSError):
+        head = Head.sniff(path)
+        layouts = detect(head, path.name, options.format).layouts
+        return {
+            canonical(row[x.places["chrom"]]) for x in layouts[:1] for row in head.rows(100) if row[len(x.roles) - 1 :]
+        }
+    return {"/"}

@@ -1,0 +1,124 @@
+"""A file does not become a cell that it is not."""
+
+import pytest
+from call_files import Call, expected, found, genome_calls, in_context, random_calls, read, rows, save, table, write
+
+CALLS = random_calls(0, chroms=("1", "2", "X", "GL456210.1"))
+OTHERS = random_calls(1, chroms=("1", "2", "X", "GL456210.1"))
+
+
+@pytest.mark.parametrize(
+    ("cpg", "other", "context"),
+    [
+        ("{}.hcg.bed", "{}.gch.bed", "GC"),
+        ("{}.cg.bed", "{}.ch.bed", "CH"),
+        ("{}_cpg.bed", "{}_CHH.bed", "CHH"),
+        ("{}.WCG.bed", "{}.GCH.bed", "GC"),
+        ("{}.ACG.TCG.bed", "{}.GCA.GCC.GCT.bed", "GC"),
+        ("{}.CGN-Both.bed", "{}.CHN-Both.bed", "CH"),
+        ("{}.bed", "{}.CWG.bed", "CHG"),
+        ("{}_CG.bed", "{}_CH.bed", "CH"),
+        ("{}-met.bed", "{}-acc.bed", "GC"),
+        ("CG_{}.bed", "GC_{}.bed", "GC"),
+        ("CpG_context_{}.bed", "CHG_context_{}.bed", "CHG"),
+        ("CG/{}.bed", "CH/{}.bed", "CH"),
+    ],
+)
+def test_contexts_of_a_cell(tmp_path, cpg, other, context):
+    paths = [
+        save(tmp_path / pattern.format(cell), table(calls, "biscuit"))
+        for cell in "ab"
+        for pattern, calls in ((cpg, CALLS), (other, OTHERS))
+    ]
+    for given in (tmp_path / "**" / "*", paths):
+        for wanted, calls in (("CG", CALLS), (context, OTHERS)):
+            adata = read(given, context=wanted)
+            assert (list(adata.obs_names), found(adata, 1)) == (["a", "b"], expected(calls))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "producer"),
+    [
+        ("{cell}_{chrom}.tsv", "old_allc"),
+        ("{cell}.chr{chrom}.CpG_report.txt", "report"),
+        ("{cell}.chr{chrom}.NOMe.CpG_report.txt.gz", "report"),
+        ("{cell}.CpG_report.txt.chrchr{chrom}.CpG_report.txt", "report"),
+        ("{cell}-chr{chrom}_CpG.bedGraph", "methyldackel"),
+        ("chr{chrom}_{cell}.cov", "bismark"),
+        ("{cell}/chr{chrom}.cov", "bismark"),
+    ],
+)
+def test_chromosomes_of_a_cell(tmp_path, pattern, producer):
+    cells = {"a_1": CALLS, "a_2": OTHERS}
+    for cell, calls in cells.items():
+        for chrom in ("1", "2", "X", "Y", "GL456210.1"):
+            own = [call for call in calls if call.chrom == chrom]
+            save(tmp_path / pattern.format(cell=cell, chrom=chrom), table(own, producer))
+    adata = read(tmp_path / "**" / "*")
+    assert {name: found(adata, row) for row, name in enumerate(adata.obs_names)} == {
+        name: expected(calls) for name, calls in cells.items()
+    }
+
+
+def test_numbered_cells_are_no_chromosomes(tmp_path):
+    for number in (1, 2, 3):  # each starts on the chromosome of its number
+        write(tmp_path, sorted(CALLS, key=lambda call: call.chrom != str(number)), name=f"cell_{number}")
+    assert read(tmp_path).n_obs == read(tmp_path / "cell_[12]*").n_obs + 1 == 3
+
+
+def test_a_supposed_part_with_other_chromosomes_is_refused(tmp_path):
+    for number in "12":
+        write(tmp_path, [Call(number, p, 1, 0) for p in range(1, 2000, 10)] + CALLS, name=f"cell_{number}")
+    with pytest.raises(ValueError, match=r"also has calls on.*mapping"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize("names", [("a.CGN-Watson.allc", "a.CGN-Crick.allc"), ("CpG_OT_a.allc", "CpG_OB_a.allc")])
+def test_strands_of_a_cell(tmp_path, names):
+    for name, strand in zip(names, "+-", strict=True):
+        save(tmp_path / name, table([call for call in CALLS if call.strand == strand], "allc"))
+    adata = read(tmp_path)
+    assert (list(adata.obs_names), found(adata)) == (["a"], expected(CALLS))
+
+
+@pytest.mark.parametrize(
+    "producers",
+    [("bismark", "zero", "report", "merged"), ("methyldackel", "methylkit_fractions"), ("biscuit", "allc", "cgmap")],
+)
+def test_formats_of_a_cell(tmp_path, producers):
+    for producer in producers:
+        write(tmp_path, CALLS, producer, "a")
+    write(tmp_path, CALLS, "scnmt", "a_bismark_bt2.deduplicated")
+    adata = read(tmp_path)
+    assert (list(adata.obs_names), found(adata)) == (["a"], expected(CALLS))
+
+
+def test_bismarks_folders_with_every_context(tmp_path):
+    _, calls = genome_calls(0, gpc=0.3)
+    cpgs, nome = in_context(calls, "..CG"), in_context(calls, ".[AT]CG")
+    write(tmp_path, in_context(calls, ""), name="a")
+    rows(tmp_path / "a.bedGraph.gz", "track type=bedGraph", "1 4 5 100")
+    rows(tmp_path / "CpG_OT_a.txt.gz", "Bismark methylation extractor", "r + 1 5 Z")
+    for name, own in {"a.CpG_report.txt": cpgs, "a.CX_report.txt": in_context(calls, "")}.items():
+        path = save(tmp_path / name, table(own, "report"))
+        assert found(read(tmp_path)) == expected(cpgs)
+        path.unlink()
+    write(tmp_path, nome, "nome", "a")
+    save(tmp_path / "a.NOMe.GpC.cov", table(gpcs := in_context(calls, ".GC[ACT]")))
+    assert found(read(tmp_path)) == expected(nome)
+    assert found(read(tmp_path, context="GC")) == expected(gpcs)
+
+
+def test_files_of_one_name_with_other_calls_are_refused(tmp_path):
+    write(tmp_path, CALLS)
+    write(tmp_path, [call._replace(m=call.m + 1) for call in CALLS], "allc")
+    with pytest.raises(ValueError, match=r"different calls.*mapping"):
+        read(tmp_path)
+
+
+def test_a_copy_under_another_name_and_format_is_reported(tmp_path):
+    calls = random_calls(0, 1200)
+    write(tmp_path, calls, name="a")
+    write(tmp_path, calls, "allc", "b")
+    with pytest.warns(UserWarning, match="one cell in two formats"):
+        read(tmp_path)
