@@ -22,6 +22,10 @@ OTHERS = random_calls(1, chroms=("1", "2", "X", "GL456210.1"))
         ("CG_{}.bed", "GC_{}.bed", "GC"),
         ("CpG_context_{}.bed", "CHG_context_{}.bed", "CHG"),
         ("CG/{}.bed", "CH/{}.bed", "CH"),
+        ("{}_mCG.bed", "{}_mCH.bed", "CH"),
+        ("{}_CG.bed", "{}_non-CG.bed", "CH"),
+        ("{}.CpG.bed", "{}.nonCpG.bed", "CH"),
+        ("{}.CpG.bed", "{}.CpA.bed", "CH"),
     ],
 )
 def test_contexts_of_a_cell(tmp_path, cpg, other, context):
@@ -58,6 +62,38 @@ def test_chromosomes_of_a_cell(tmp_path, pattern, producer):
     assert {name: found(adata, row) for row, name in enumerate(adata.obs_names)} == {
         name: expected(calls) for name, calls in cells.items()
     }
+
+
+@pytest.mark.parametrize("chroms", [("I", "II"), ("2L", "2R"), ("NC_000001.11", "NC_000002.12"), ("LG1", "LG2")])
+def test_chromosomes_of_other_genomes(tmp_path, chroms):
+    calls = random_calls(0, chroms=chroms)
+    for chrom in chroms:
+        write(tmp_path, [call for call in calls if call.chrom == chrom], name=f"a_{chrom}")
+    adata = read(tmp_path)
+    assert (list(adata.obs_names), found(adata)) == (["a"], expected(calls))
+
+
+def test_a_cell_may_be_named_like_a_context(tmp_path):
+    for cell in ("mouse_CT", "mouse_CA"):
+        for context in ("CG", "CH"):
+            save(tmp_path / f"{cell}.{context}.cov", table(CALLS))
+    assert list(read(tmp_path, context="CH").obs_names) == ["mouse_CA", "mouse_CT"]
+
+
+@pytest.mark.parametrize("names", [("a.plus.cov", "a.minus.cov"), ("a_m_CG0_positive.bg", "a_m_CG0_negative.bg")])
+def test_strands_by_other_names(tmp_path, names):
+    for name, strand in zip(names, "+-", strict=True):
+        save(tmp_path / name, table([call for call in CALLS if call.strand == strand]))
+    adata = read(tmp_path)
+    assert (list(adata.obs_names), found(adata)) == (["a"], expected(CALLS))
+
+
+def test_a_version_with_merged_strands_that_its_rows_do_not_show(tmp_path):
+    both = [Call("1", p + minus, 1, minus, "+-"[minus]) for p in (10, 20, 30) for minus in (0, 1)]
+    write(tmp_path, both, "allc", "a")
+    write(tmp_path, [Call("1", p, 2, 1) for p in (10, 20, 30)], "allc", "a.CGN-Merge")
+    adata = read(tmp_path)
+    assert (adata.n_obs, found(adata)) == (1, expected(both))
 
 
 def test_numbered_cells_are_no_chromosomes(tmp_path):

@@ -181,8 +181,10 @@ def test_cells_added_to_a_store_after_a_failed_import(tmp_path):
         ("allc_7.tsv", "<html>404</html>"),
         ("other.tsv.bz2", bz2.compress(b"chr1")),
         ("other.tsv", table(CALLS, "bismark").replace("\t", "\tx", 150)),
+        ("other.tsv", "<!DOCTYPE html>\n<html>Not found</html>"),
+        ("allc_B.tsv", "Segmentation fault\n"),
     ],
-    ids=range(5),
+    ids=range(7),
 )
 def test_a_faulty_file_among_cells_stops_the_reading(tmp_path, name, content):
     save(tmp_path / "allc_1.tsv", table(CALLS, "allc"))
@@ -200,7 +202,7 @@ def test_sites_of_a_cell_that_is_not_read_are_reported(tmp_path):
 
 def test_a_store_does_not_keep_cells_that_were_read_a_base_too_low(tmp_path):
     path, store = write(tmp_path, CALLS, "scalemethyl"), tmp_path / "calls.zarr"
-    (source,) = list_cells(path, format="chrom,position,-,methylated,unmethylated")
+    (source,) = list_cells(path, format="chrom,position,-,methylated,unmethylated").sources
     anndata_from_sources([source], store=store, options=Options().as_text())
     with pytest.raises(ValueError, match="new store"):
         read(path, store=store)

@@ -59,6 +59,23 @@ def test_cells_that_share_no_chromosome(tmp_path, stored):
         read(tmp_path, store=tmp_path / "store" if stored else None)
 
 
+@pytest.mark.parametrize("store", [None, "calls.zarr"])
+def test_cells_that_meet_a_base_apart(tmp_path, store):
+    rng, starts = np.random.default_rng(0), np.arange(1, 1500) * 700
+
+    def cell(name, *offsets):
+        calls = [Call("1", p + offset, 1, 0) for p in starts for offset in offsets if rng.random() < 0.5]
+        return write(tmp_path, calls, name=name)
+
+    both, merged, other, minus, low = cell("a", 0, 1), cell("b", 0), cell("c", 0, 1), cell("d", 1), cell("e", -1, 0)
+    store = store and tmp_path / store
+    assert read([both, merged, other], store=store).n_obs == 3
+    with pytest.raises(ValueError, match=r"d\.bismark.* one base above .*b\.bismark.*strands of one cell"):
+        read([merged, minus], store=store)
+    with pytest.raises(ValueError, match=r"a\.bismark.* one base above .*e\.bismark.*counts from 0"):
+        read([both, low], store=store)
+
+
 def test_failed_wells_need_share_no_chromosome(tmp_path):
     wells = {
         "mitochondrial": random_calls(1, 500, chroms=["chrM"]),

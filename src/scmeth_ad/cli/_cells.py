@@ -21,6 +21,7 @@ METRICS = (
     slots.MEAN_METHYLATION_CH,
     slots.CONVERSION_RATE,
     slots.N_BLACKLISTED,
+    slots.N_UNPLACED,
 )
 """The columns that reading may give."""
 

@@ -10,7 +10,7 @@ from anndata import AnnData
 from .. import io
 from .._data.calls import get_calls
 from .._genome.chromosomes import some_names
-from ..io._regions import no_shared_chromosome
+from ..io._regions import named_as_in, no_shared_chromosome
 
 
 def check_columns(named: Iterable[tuple[str, str | None]], columns: Collection[str]) -> None:
@@ -36,6 +36,7 @@ class Genes:
 
     def check(self, adata: AnnData) -> None:
         """Raise unless some gene is on a chromosome of the calls."""
-        genome, chroms = get_calls(adata).genome, self.table["chrom"].unique()
+        genome = get_calls(adata).genome
+        chroms = named_as_in(genome, self.table)["chrom"].unique()
         if (genome.index(chroms) < 0).all():
             raise no_shared_chromosome(self.file, chroms, genome.names)

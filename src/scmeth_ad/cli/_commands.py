@@ -40,6 +40,7 @@ _reading = _options(
     click.argument("paths", nargs=-1, required=True, metavar="FILES_OR_FOLDER..."),
     click.option("--format", default="auto", help="The files' format, where it cannot be told from them."),
     click.option("--context", default="CG", help="The cytosines to read: CG, CH, CHG, CHH, or GC for accessibility."),
+    click.option("--nome", type=bool, help="Whether the files are of NOMe-seq, where it cannot be told from them."),
     click.option("--merge-strands", is_flag=True, help="Add the two strands of each CpG."),
     click.option("--reference", type=_FILE, help="The genome's FASTA file, to merge strands that the files omit."),
     click.option("--exclude-chrom", "exclude_chroms", multiple=True, help="Leave a chromosome out. May be repeated."),

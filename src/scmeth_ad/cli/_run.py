@@ -56,7 +56,8 @@ def import_files(*, paths: tuple[str, ...], store: Path, **options: Any) -> None
 
 
 def _given(options: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value not in (None, (), False)}
+    unset = {name: (None,) if name == "nome" else (None, (), False) for name in options}
+    return {name: value for name, value in options.items() if value not in unset[name]}
 
 
 def _read(
@@ -70,7 +71,7 @@ def _read(
             )
         adata = io.open(paths[0])
         return adata, read_sheet(sample_sheet, adata.obs_names)
-    listing = list_cells(list(paths), **_given(options))
+    listing = list_cells(list(paths), stored=True, **_given(options))
     sheet = read_sheet(sample_sheet, [source.name for source in listing.sources])
     check_columns([(option, key) for option, key in settings.columns if key not in METRICS], sheet.columns)
     n_bytes = sum(source.n_bytes for source in listing.sources)

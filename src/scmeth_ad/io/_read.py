@@ -18,7 +18,7 @@ from .._support.parallel import n_threads
 from ._calls.methscan import methscan_batch
 from ._calls.names import FileName
 from ._calls.options import Options
-from ._calls.plausibility import check_shared_chromosomes
+from ._calls.plausibility import check_shared_chromosomes, check_shared_sites
 from ._calls.reference import cpg_starts
 from ._calls.sources import Paths, cell_sources
 from ._regions import read_regions
@@ -176,7 +176,10 @@ def read_listed(
     finally:
         methscan_batch.cache_clear()
         cpg_starts.cache_clear()
-    check_shared_chromosomes(get_calls(adata), [source.origin for source in sources])
+    calls, origins = get_calls(adata), [source.origin for source in sources]
+    check_shared_chromosomes(calls, origins)
+    if options.context == "CG":
+        check_shared_sites(calls, origins)
     _check_chromosomes(adata, options, stored=store is not None)
     _warn_of_unplaced_sites(adata)
     _warn_of_copies(adata, sources)

@@ -18,7 +18,11 @@ MIXED = "CX"
 
 NOME_LABELS = ("HCG", "WCG", "HCH", "HCHG", "HCHH", "GCH", "GC")
 """Only callers in their NOMe-seq mode write these."""
-_WORDS = {"CPG": "CG", "CPH": "CH", "GPC": "GC", "NONCPG": "CH", "NON_CPG": "CH", "CPA": "CA", "CPC": "CC", "CPT": "CT"}
+_WORDS = {
+    "GPC": "GC",
+    **{f"CP{base}": f"C{base}" for base in "GHACT"},
+    **{f"NON{joint}{cpg}": "CH" for joint in ("", "_", "-") for cpg in ("CG", "CPG")},
+}
 _SPELLINGS = {**_WORDS, "HCG": "CG", "WCG": "CG", "HCH": "CH", "GCH": "GC"}
 _NO_LABEL = ("--", "UNKNOWN", "U", "NA")
 # The IUPAC codes, and MethPipe's X for A or T.

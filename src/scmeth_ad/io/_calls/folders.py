@@ -15,6 +15,7 @@ from .head import Head
 from .headers import heading_roles
 from .names import FileName, is_companion, is_named_as_calls, unpacked
 from .options import Options
+from .other_tables import is_failed_download
 
 _CHROMOSOME = re.compile(r"(?i)chr.+|\d{1,2}[LR]?|[XYZW]|MT?|[IVX]+|[A-Z]{2}_?\d{5,}.*|(?:scaffold|contig).+")
 
@@ -83,8 +84,8 @@ def _ending(path: Path) -> str:
 
 
 def _shape(path: Path) -> str:
-    """The name with its numbers, wells and barcodes masked."""
-    return re.sub(r"[A-P]?\d+|[ACGT]{6,}", "#", unpacked(path.name))
+    """The name with its numbers, wells, barcodes and lone letters masked."""
+    return re.sub(r"[A-P]?\d+|[ACGT]{6,}|(?<![A-Z])[A-Z](?=[._-])|(?<![^._-])[a-z](?=[._-])", "#", unpacked(path.name))
 
 
 def _evidence(path: Path, format: str) -> _Evidence:
@@ -105,6 +106,8 @@ def _evidence(path: Path, format: str) -> _Evidence:
         return found
     if format != "auto" and _evidence_of_rows(head, path.name, "auto") > _Evidence.UNFIT:
         return _Evidence.NONE  # calls in another format were not asked for
+    if is_failed_download(head):
+        return _Evidence.UNREADABLE
     return _Evidence.FAULTY if _holds_sites(head) else _Evidence.UNFIT
 
 
@@ -130,7 +133,7 @@ def _evidence_of_rows(head: Head, file_name: str, format: str) -> _Evidence:
 
 
 def _holds_sites(head: Head) -> bool:
-    """Whether most of the first rows have a chromosome, a position that starts no region, and more."""
+    """Whether many of the first rows have a chromosome, a position that starts no region, and more."""
     if head.header and "chrom" not in heading_roles(head.header):
         return False
 
@@ -143,5 +146,5 @@ def _holds_sites(head: Head) -> bool:
             return numbers[1] <= numbers[0] + 3 and (any(values[:1]) or sum(values) > 1)
         return True
 
-    rows = head.rows(16)
-    return 2 * sum(map(is_site, rows)) > len(rows)
+    rows = head.rows(200)
+    return 3 * sum(map(is_site, rows)) > len(rows)

@@ -19,9 +19,13 @@ from .names import CONTEXT_WORD, FileName
 from .options import Options
 
 _IF_MISNAMED = "If the names mislead, rename the files, or pass a list of all files and their columns as format=."
-_SCNMT_WORDS = {"met": "CG", "acc": "GC"}
-_CONTEXT = re.compile(rf"(?<![^._/-])(?:{CONTEXT_WORD}|{'|'.join(_SCNMT_WORDS)})(?![^._/-])")
-_CHROMOSOME = re.compile(r"(?<![^._-])(?:(?i:chr)[A-Za-z\d]+|[1-9]\d?|[XY]|MT?)(?![^._-])")
+_LOOSE_WORDS = {"met": "CG", "acc": "GC", "c": contexts.MIXED, "allc": contexts.MIXED}
+"""Words that are contexts only beside the same name with CpG."""
+_CONTEXT = re.compile(rf"(?<![^._/-])(?:m?({CONTEXT_WORD}|Cp?[ACT])|met|acc|c|allC)(?![^._/-])")
+_CHROMOSOME = re.compile(
+    r"(?<![^._-])(?:(?i:chr)[A-Za-z\d]+|[A-Z]{2}_?\d{6,}\.\d+|(?i:scaffold|contig|LG)_?\d+"
+    r"|[1-9]\d?[LR]?|[IVX]+|[YZW]|MT?)(?![^._-])"
+)
 _BISMARK_PART = re.compile(r"\.(chr.+?)(?:\.NOMe)?\.(?:CpG|CX|GpC)_report")
 
 
@@ -102,14 +106,15 @@ def _with_contexts_of_siblings(files: Sequence[CallFile]) -> list[CallFile]:
     for number, file in enumerate(files):
         folder = file.path.parent.name
         for word in _CONTEXT.finditer(text := f"{folder}/{file.text}"):
-            context = _SCNMT_WORDS.get(word[0]) or contexts.context_of_motif(word[0])
+            context = contexts.context_of_motif(word[1]) if word[1] else _LOOSE_WORDS[word[0].lower()]
             families[file.path.parent.parent, text[: word.start()], text[word.end() :]].add(context)
             words.append((number, word, context, word.start() - len(folder) - 1))
     used = {context for found in families.values() if "CG" in found and len(found) > 1 for context in found}
     files = list(files)
     for number, word, context, start in reversed(words) if used else ():
         file = files[number]
-        if context in used and (file.context is None or (file.context == context and word[0] in file.name.cell)):
+        gave_it = file.context == context and word[0] in file.name.cell and not replace(file.name, cell="").context()
+        if context in used and (file.context is None or gave_it):
             files[number] = replace(file.without(start, start + len(word[0])) if start >= 0 else file, context=context)
     return files
 

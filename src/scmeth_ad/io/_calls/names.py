@@ -8,7 +8,7 @@ from functools import lru_cache
 from .contexts import context_of_motif, normal_context
 
 # Three letters may follow `_`. Two count only after a dot, because samples have names like `mouse_GC`.
-_LONG_CONTEXT = r"(?i:CpG|[HW]CG|CpH|HCH|CHG|CHH|GpC|GCH)"
+_LONG_CONTEXT = r"(?i:non[_-]?Cp?G|CpG|[HW]CG|CpH|HCH|CHG|CHH|GpC|GCH)"
 _SHORT_CONTEXT = r"(?i:CG|CH|GC|CX)"
 _MOTIF = r"[HW]?C[GH]N|HCYN|GC[HY]N|CWG|[ACGTHNWYRD]{2,4}(?=-(?:Both|Merge|Split|Watson|Crick))"  # as ALLCools names
 _TRINUCLEOTIDES = r"(?:\.[ACT]CG){2,}|(?:\.GC[ACT]){2,}"  # as scCOOL-seq names
@@ -16,17 +16,18 @@ CONTEXT_WORD = rf"{_LONG_CONTEXT}|{_SHORT_CONTEXT}|{_MOTIF}"
 
 _CALLS = r"cov|allc|cgmap|bedmethyl|methylkit|(?:CpG|CX|GpC)_report|cytosine_?Report|(?:merged|discordant)_CpG_evidence"
 _PACKING = r"b?gz|gzip|bz2|xz|zst|zip|tar|tgz"
-_OTHER = r"txt|tsv|csv|tab|bed5?|bedgraph|bg|h5|hdf5|bismark|zero|NOMe|myCpG|meth|single(?:5m)?C|single(?=\.CpG)"
+_OTHER = r"txt|tsv|csv|tab|bed5?|bedgraph|bg|atcgmap|sym|h5|hdf5|bismark|zero|NOMe|myCpG|meth|single(?:5m)?C|single(?=\.CpG)"
+_OF_STRAND = r"\.(?:plus|minus)|_[mhaC](?:_[A-Z]+\d)?_(?:positive|negative|combined)"  # the latter as modkit names
 _SUFFIXES = re.compile(
     rf"(?:\.(?i:{_CALLS}|{_PACKING}|{_OTHER})|\.(?:{CONTEXT_WORD})(?:-(?:Both|Merge|Split|Watson|Crick))?"
-    rf"|_{_LONG_CONTEXT}|{_TRINUCLEOTIDES})*$"
+    rf"|_{_LONG_CONTEXT}|{_TRINUCLEOTIDES}|{_OF_STRAND})*$"
 )
 _PREFIX = re.compile(r"(Non_CpG|CpG|CHG|CHH)_(?:context|(?:CT)?O[TB])_(?=.)")  # Bismark's
 _IN_SUFFIXES = re.compile(rf"[._]({CONTEXT_WORD}|[ACT]CG|GC[ACT])(?![A-Za-z])")
 _IN_TRACK_LINE = re.compile(r"^track.* (CpG|CHG|CHH) (?:merged )?methylation", re.MULTILINE)
 _ANYWHERE = re.compile(r"(?<![A-Za-z0-9])(Non_CpG|GpC|(?:CpG|CHG|CHH)(?=_(?:context|(?:CT)?O[TB])_))(?![A-Za-z0-9])")
 _OF_NOME = re.compile(r"(?i)NOMe|[HW]C[GH]|GpC|GCH|\.[AT]CG\.")
-_STRAND = re.compile(r"Watson|Crick|(?<=_)(?:CT)?O[TB](?=_)")
+_STRAND = re.compile(r"Watson|Crick|plus|minus|positive|negative|(?<=_)(?:CT)?O[TB](?=_)")
 _PACKED = re.compile(rf"(?i)(?:\.(?:{_PACKING}))+$")
 _AFFIXES = re.compile(
     r"[._](?:deduplicated|dedup|sorted|indexed|bismark(?:_bt2|_hisat2|_mm2)?(?:_pe|_se)?|(?:R?1_)?val_1|trimmed"
@@ -36,7 +37,7 @@ _AFFIXES = re.compile(
 """What trimmers, aligners and callers add to a sample's name."""
 _NAMED_AS_CALLS = re.compile(rf"\.(?:{_CALLS})(?:\.(?:txt|tsv|bed))?(?:\.(?:{_PACKING}))*$", re.IGNORECASE)
 _COMPANION = re.compile(
-    r"^(?:\.|~\$|(?:readme|licen[cs]e|md5sums?)(?:\.|$))|~$|(?:M-bias|_(?:splitting|[PS]E)_report|_summary)\.txt$"
+    r"^(?:\.|~\$|(?:readme|licen[cs]e|md5sums?)(?:\.|$))|~$|(?:M-bias|_(?:splitting|trimming|[PS]E)_report|_summary)\.txt$"
     r"|\.(?:tbi|csi|idx|gzi|[bfc]r?ai|md5|sha\d+|log|md|html?|pdf|png|svg|jpe?g|json|ya?ml|xlsx?|[bs]am|cram|bw|h5ad"
     r"|lock|bak|tmp|part)$",
     re.IGNORECASE,

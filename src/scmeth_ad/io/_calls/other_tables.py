@@ -4,6 +4,7 @@ import re
 
 from .head import Head
 
+_FAILED_DOWNLOAD = r"(?i:<!doctype|<html|<\?xml)|version https://git-lfs"
 _KINDS = {
     r"\S+\t[-+]\t\S+\t\d+\t[ZzXxHhUu]$|Bismark methylation extractor": (
         "per-read calls, from Bismark's methylation extractor. Run bismark2bedGraph on them, and read its .cov file"
@@ -14,7 +15,7 @@ _KINDS = {
     ),
     r"@(?:HD|SQ)\t": "alignments. Call their methylation first",
     r"##fileformat=VCF": "variants in VCF. For BISCUIT's, run `biscuit vcf2bed` first",
-    r"(?i:<!doctype|<html|<\?xml)|version https://git-lfs": "a web page or a link, not data. Download it again",
+    _FAILED_DOWNLOAD: "a web page or a link, not data. Download it again",
 }
 
 
@@ -25,3 +26,7 @@ def what_else(head: Head) -> str | None:
         if any(re.match(pattern, line[:1000]) for line in lines):
             return f"it {kind}." if kind.startswith("lists") else f"it holds {kind}."
     return None
+
+
+def is_failed_download(head: Head) -> bool:
+    return bool(re.match(_FAILED_DOWNLOAD, head.preamble or "".join(head.first_lines(1))))

@@ -1,6 +1,7 @@
 """Checks that the calls are what their files' names and layouts made them out to be."""
 
 from collections.abc import Sequence
+from itertools import permutations
 
 import numpy as np
 
@@ -14,6 +15,7 @@ _JUDGED_SITES = slice(200, 100_000)
 # Measured on real cells, RRBS, CpG islands and phage lambda: CpGs give at most 0.4% and 54%; all cytosines give at
 # least 3% and 80%. The level leaves room for neurons, plants and NOMe-seq.
 _IN_THREES, _NEAR, _LEVEL = 0.01, 0.65, 0.3
+_COMPARED_CELLS, _COMPARED_CALLS = 8, 20_000
 _OTHER_CONTEXT = "Read a file that gives each site's context, such as a CX or CpG report, or call CpGs alone"
 
 
@@ -81,6 +83,43 @@ def check_shared_chromosomes(calls: Calls, origins: Sequence[str]) -> None:
             "name to a list of its files. If they are of two genomes, or name chromosomes differently, read them "
             "separately."
         )
+
+
+def check_shared_sites(calls: Calls, origins: Sequence[str]) -> None:
+    """Raise if the CpGs of two cells meet more often a base apart than at the same base.
+
+    Cells with both strands meet half as often a base apart, and as often if one has its strands merged. A fault in how
+    files were made runs through a study, so the first and last cells are enough.
+    """
+    rows = np.flatnonzero(calls.calls_per_cell >= _JUDGED_SITES.start)
+    if len(rows) < 2:
+        return
+    rows = np.union1d(rows[: _COMPARED_CELLS // 2], rows[-_COMPARED_CELLS // 2 :])
+    for (a, first), (b, second) in permutations(zip(rows, _first_keys(calls.take(rows)), strict=True), 2):
+        if not len(second):
+            continue
+        found = second.take(np.searchsorted(second, first)[:, None] + [0, 1], mode="clip") - first[:, None]
+        # The calls of one read share its strand, so kilobases are counted.
+        same, apart = (len(np.unique(first[(found == lag).any(axis=1)] >> 10)) for lag in (0, 1))
+        if apart - 1.2 * same > 5 * np.sqrt(apart + same):
+            raise ValueError(
+                f"The calls of {origins[b]} lie one base above those of {origins[a]}. If these are the strands of one "
+                "cell, pass a mapping from each cell's name to a list of its files. Otherwise one counts from 0 and the "
+                "other from 1: read them separately, with reference= to tell which, and join them with scm.concat."
+            )
+
+
+def _first_keys(calls: Calls) -> list[np.ndarray]:
+    """Each cell's keys at the start of the genome."""
+    sample = calls.sample_keys()
+    share = _COMPARED_CALLS / calls.calls_per_cell.mean()
+    stop = int(sample[min(int(share * len(sample)), len(sample) - 1)]) + 1
+    found = {
+        row: tile.keys[start:end]
+        for tile in calls.tiles(0, stop)
+        for row, start, end in zip(tile.rows, tile.indptr, tile.indptr[1:], strict=False)
+    }
+    return [found.get(row, sample[:0]) for row in range(calls.n_cells)]
 
 
 def _chromosomes(calls: Calls, row: int) -> np.ndarray:

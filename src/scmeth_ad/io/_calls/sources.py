@@ -52,7 +52,7 @@ def cell_sources(paths: Paths, options: Options, *, stored: bool = False) -> lis
         if (first := origins.setdefault(source.name, source)) is not source:
             raise ValueError(
                 f"Duplicate cell name {source.name!r}: it comes from both {first.origin} and {source.origin}. If these "
-                "are two cells, pass a mapping from names to paths; if one, choose with a pattern or format=."
+                "are two cells, pass a mapping from names to paths. If they are parts of one, map its name to a list."
             )
     return sources
 

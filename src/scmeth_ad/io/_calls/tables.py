@@ -7,6 +7,7 @@ from itertools import chain, islice
 import numpy as np
 
 from ..._calls.cell import CellCalls
+from ..._calls.codes import decode
 from ..._data import slots
 from ..._genome.chromosomes import Genome, canonical, some_names
 from ..._support.log import logger
@@ -160,10 +161,18 @@ def _agrees(twin: CallFile, cell: CellCalls, read: CallFile, options: Options) -
     if _traits(twin, options)[1] != _traits(read, options)[1]:
         same = (np.abs(keys[places] - theirs) <= 1) | (theirs - keys[places - 1] == 1)
     else:
+        # Nothing in a row of ALLC or MethPipe says that the strands were merged.
+        both = _counts_at(theirs, keys, cell.codes) + _counts_at(theirs + 1, keys, cell.codes)
         same = (keys[places] == theirs) & (cell.codes[places] == sample.codes)
+        same |= (both == decode(sample.codes)).all(axis=0)
     n_comparable = len(theirs)
     if read.name.says_nome or slots.MEAN_METHYLATION_CH in cell.metrics or holds_all_cytosines(sample):
         # The twin may hold contexts that the cell was picked from.
         firsts, lasts = theirs[sample.bounds[:-1]], theirs[sample.bounds[1:] - 1]
         n_comparable = min(n_comparable, (np.searchsorted(keys, lasts, "right") - np.searchsorted(keys, firsts)).sum())
     return bool(same.sum() >= _AGREEMENT * n_comparable)
+
+
+def _counts_at(wanted: np.ndarray, keys: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    places = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
+    return np.array(decode(codes[places]), dtype=np.int64) * (keys[places] == wanted)
