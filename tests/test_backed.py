@@ -21,7 +21,7 @@ def backed(tmp_path_factory):
     adata.file.close()
 
 
-@pytest.mark.parametrize("name", [*TAKING_ADATA, "concat"])
+@pytest.mark.parametrize("name", [*TAKING_ADATA, "io.write_bed", "concat"])
 def test_a_backed_anndata_is_named(backed, name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     _, *others = inspect.signature(PUBLIC[name]).parameters.values()

@@ -1,3 +1,4 @@
+import gzip
 import os
 import re
 import subprocess
@@ -139,6 +140,38 @@ def test_real_cells(real_data, tmp_path, name, n_cells):
     assert len(bed(tmp_path / "highly_variable_windows.bed")) == 1000
 
 
+def test_bismarks_own_folder_with_a_spike_in(cells, tmp_path, no_figures):
+    folder, plain = tmp_path / "bismark", scm.io.read(cells).obs
+    folder.mkdir()
+    for number, name in enumerate(plain.index):
+        calls = gzip.decompress((cells / f"{name}.cov.gz").read_bytes()).decode()
+        m = number % 2  # conversion failed in half of the cells, so lambda varies more than any region
+        calls += "".join(f"lambda\t{p}\t{p}\t{100 * m}\t{m}\t{1 - m}\n" for p in range(10, 9000, 20))
+        fields, stem = [line.split("\t") for line in calls.splitlines()], f"{name}_bismark_bt2_pe.deduplicated"
+        for file, text in {
+            f"{stem}.bismark.cov": calls,
+            f"{stem}.bedGraph": "track\n" + "".join(f"{c}\t{int(p) - 1}\t{p}\t{x}\n" for c, p, _, x, *_ in fields),
+            f"{stem}.CpG_report.txt": "".join(f"{c}\t{p}\t+\t{m}\t{u}\tCG\tCGA\n" for c, p, *_, m, u in fields),
+            f"CpG_OT_{stem}.txt": "Bismark methylation extractor version v0.24.2\nread\t+\tchr1\t5\tZ\n",
+            f"{stem}.M-bias.txt": "CpG context (R1)\n1\t20\t10\t66.67\t30\n",
+            f"{stem}_splitting_report.txt": "Processed 1000 lines in total\n",
+            f"{name}_R1.fq.gz_trimming_report.txt": "length\tcount\texpect\n1\t20\t3.0\t0\t20\n",
+        }.items():
+            (folder / file).write_text(text)
+    assert "Left out" not in scmeth("run", folder, "--out", tmp_path / "out")
+    regions = anndata.read_h5ad(tmp_path / "out" / "regions.h5ad")
+    assert set(regions.var["chrom"]) == {"chr1"}
+    np.testing.assert_array_equal(regions.obs[["n_sites", "mean_methylation"]], plain[["n_sites", "mean_methylation"]])
+    assert list(regions.obs["conversion_rate"]) == [1, 0] * 6
+
+
+def test_the_question_of_nome_seq_can_be_answered(tmp_path):
+    (file := tmp_path / "a.tsv").write_text("chr1\t5\t+\tGCGA\t1\t1\t1\nchr1\t9\t+\tACGA\t1\t1\t1\n")
+    assert "--nome False" in scmeth("import", file, "--store", tmp_path / "asked", status=1)
+    for answer, n_calls in {"True": 1, "False": 2}.items():
+        assert f"with {n_calls} calls" in scmeth("import", file, "--store", tmp_path / answer, "--nome", answer)
+
+
 @pytest.mark.parametrize("name", ["smallwood2014", "mouse_brain_12cells", "luo2018/cells"])
 def test_no_published_cell_counts_as_failed(real_data, name):
     n_sites = scm.io.read(real_data / name).obs["n_sites"].to_numpy()
@@ -231,7 +264,7 @@ def test_the_sheet_is_saved_whole_and_the_report_shows_only_what_was_named(cells
     }
     sheet = write_sheet(cells, tmp_path / "ward_7.csv", **columns)
     listings, list_sources = [], _read.cell_sources
-    monkeypatch.setattr(_read, "cell_sources", lambda *given: listings.append(1) or list_sources(*given))
+    monkeypatch.setattr(_read, "cell_sources", lambda *given, **how: listings.append(1) or list_sources(*given, **how))
     options = ["--color", "dendrogram_cluster", "--batch-key", "plate", "--genes", tmp_path / "ward_7.bed", "--no-umap"]
     assert "ward_7" in scmeth("run", cells, "--out", out, "--sample-sheet", sheet, *options)
     assert len(listings) == 1

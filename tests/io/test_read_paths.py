@@ -208,6 +208,13 @@ def test_a_store_does_not_keep_cells_that_were_read_a_base_too_low(tmp_path):
         read(path, store=store)
 
 
+def test_a_store_that_holds_spike_ins_is_reported(tmp_path):
+    path, store = write(tmp_path, [*CALLS, Call("lambda", 5, 0, 1)]), tmp_path / "calls.zarr"
+    anndata_from_sources(list_cells(path, spike_ins=[]).sources, store=store, options=Options().as_text())
+    with pytest.warns(UserWarning, match="lambda.*new store"):
+        read(path, store=store)
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
 def test_a_forked_child_reads_or_names_spawn(tmp_path):
     code = """if True:

@@ -219,6 +219,11 @@ def _warn_of_copies(adata: AnnData, sources: Sequence[CellSource]) -> None:
 
 def _check_chromosomes(adata: AnnData, options: Options, *, stored: bool) -> None:
     found = get_calls(adata).genome
+    if controls := [name for name in found.names if not options.keeps(name)]:
+        warn(
+            f"The store was made by scmeth_ad 0.1.0, which counted the spike-ins ({some_names(controls)}) among the "
+            "cells' calls. Read into a new store to leave them out."
+        )
     if options.chroms is not None:
         absent = [name for name in options.chroms if not any(matches(chrom, (name,)) for chrom in found.names)]
         if not found.names:

@@ -9,6 +9,7 @@ from .._data import slots
 from .._data.building import anndata_from_calls
 from .._data.detaching import attach_stores, lazy_recipes
 from .._data.reading import record_reading
+from .._data.record import settings
 from .._support.files import FilePath
 from .._support.log import warn
 
@@ -57,6 +58,7 @@ def attach(adata: AnnData, store: FilePath | list[FilePath]) -> None:
     -------
     Writes `uns["scmeth"]["stores"]`, and makes the lazy layers again.
     """
+    settings(adata)
     if slots.CALLS_ID not in adata.obsm or slots.CALLS in adata.obsm:
         raise ValueError("This AnnData does not refer to a store. To work from one, open it with scm.io.open.")
     paths = [str(store_path(path)) for path in (store if isinstance(store, list | tuple) else [store])]

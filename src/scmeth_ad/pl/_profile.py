@@ -8,6 +8,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
 
 from .._data import slots
+from .._data.record import settings
 from .._data.selection import groups_of
 from ._colors import BLUE, GAP, MUTED, category_colors, rate_limit
 from ._style import LINE, PANEL_SIZE, counted, finish, label, legend, panel
@@ -57,6 +58,7 @@ def profile(
     >>> scm.tl.profile(adata, adata.uns["truth"]["regions"])
     >>> ax = scm.pl.profile(adata, groupby="cell_type", show=False)
     """
+    settings(adata)
     if key not in adata.uns or key not in adata.obsm or slots.PROFILE_COVERAGE.format(key) not in adata.obsm:
         raise ValueError(f"The AnnData has no profile named {key!r}. Run scm.tl.profile first.")
     made, rates, coverage = (

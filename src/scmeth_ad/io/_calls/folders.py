@@ -56,9 +56,9 @@ def pick_calls(paths: Sequence[Path], options: Options, origin: object) -> list[
     samples = {FileName.of(path.name).sample for path in cells}
     skipped = [path for path in files if not is_cell(path)]
     lost = [p for p in skipped if evidence[p] >= _Evidence.FAULTY and FileName.of(p.name).sample not in samples]
-    if lost := [path.name for path in lost if cells and _holds_sites(Head.sniff(path))]:
+    if names := [path.name for path in lost if cells and _holds_sites(Head.sniff(path))]:
         warn(
-            f"Left out {some_names(lost)} in {origin}: they hold sites, but not as the other files do. To learn why a "
+            f"Left out {some_names(names)} in {origin}: they hold sites, but not as the other files do. To learn why a "
             "file does not fit, read it alone."
         )
     if skipped:

@@ -16,7 +16,9 @@ CONTEXT_WORD = rf"{_LONG_CONTEXT}|{_SHORT_CONTEXT}|{_MOTIF}"
 
 _CALLS = r"cov|allc|cgmap|bedmethyl|methylkit|(?:CpG|CX|GpC)_report|cytosine_?Report|(?:merged|discordant)_CpG_evidence"
 _PACKING = r"b?gz|gzip|bz2|xz|zst|zip|tar|tgz"
-_OTHER = r"txt|tsv|csv|tab|bed5?|bedgraph|bg|atcgmap|sym|h5|hdf5|bismark|zero|NOMe|myCpG|meth|single(?:5m)?C|single(?=\.CpG)"
+_OTHER = (
+    r"txt|tsv|csv|tab|bed5?|bedgraph|bg|atcgmap|sym|h5|hdf5|bismark|zero|NOMe|myCpG|meth|single(?:5m)?C|single(?=\.CpG)"
+)
 _OF_STRAND = r"\.(?:plus|minus)|_[mhaC](?:_[A-Z]+\d)?_(?:positive|negative|combined)"  # the latter as modkit names
 _SUFFIXES = re.compile(
     rf"(?:\.(?i:{_CALLS}|{_PACKING}|{_OTHER})|\.(?:{CONTEXT_WORD})(?:-(?:Both|Merge|Split|Watson|Crick))?"

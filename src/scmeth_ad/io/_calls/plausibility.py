@@ -95,17 +95,17 @@ def check_shared_sites(calls: Calls, origins: Sequence[str]) -> None:
     if len(rows) < 2:
         return
     rows = np.union1d(rows[: _COMPARED_CELLS // 2], rows[-_COMPARED_CELLS // 2 :])
-    for (a, first), (b, second) in permutations(zip(rows, _first_keys(calls.take(rows)), strict=True), 2):
+    for (a, first), (b, second) in permutations(zip(rows.tolist(), _first_keys(calls.take(rows)), strict=True), 2):
         if not len(second):
             continue
-        found = second.take(np.searchsorted(second, first)[:, None] + [0, 1], mode="clip") - first[:, None]
+        found = second.take(np.searchsorted(second, first)[:, None] + np.arange(2), mode="clip") - first[:, None]
         # The calls of one read share its strand, so kilobases are counted.
         same, apart = (len(np.unique(first[(found == lag).any(axis=1)] >> 10)) for lag in (0, 1))
         if apart - 1.2 * same > 5 * np.sqrt(apart + same):
             raise ValueError(
                 f"The calls of {origins[b]} lie one base above those of {origins[a]}. If these are the strands of one "
-                "cell, pass a mapping from each cell's name to a list of its files. Otherwise one counts from 0 and the "
-                "other from 1: read them separately, with reference= to tell which, and join them with scm.concat."
+                "cell, pass a mapping from each cell's name to a list of its files. Otherwise one counts from 0 and "
+                "the other from 1: read them separately, with reference= to tell which, and join them with scm.concat."
             )
 
 

@@ -46,7 +46,7 @@ def is_gtf(path: FilePath) -> bool:
 
 def read_features(path: FilePath, feature: str) -> pd.DataFrame:
     """The rows of one type, 0-based and half-open. Genes are pieced together if the file has no rows for them."""
-    rows = _genes(path) if feature.lower() == "gene" else _rows(path, feature.lower() == _TYPE)
+    rows = _genes(path) if feature.lower() == "gene" else _rows(path, _TYPE.eq(feature.lower()))
     if rows.is_empty():
         types = _rows(path, pl.lit(True), attributes=[])["type"].unique().sort()
         raise ValueError(
@@ -100,7 +100,8 @@ def _genes(path: FilePath) -> pl.DataFrame:
 
 
 def _rows(path: FilePath, wanted: pl.Expr, attributes: Collection[str] = _ATTRIBUTES) -> pl.DataFrame:
-    parts, n_lines, names, text = [], 1, {}, pl.col("text")
+    names: dict[str, str] = {}
+    parts, n_lines, text = [], 1, pl.col("text")
     with naming_faults(path), closing(line_blocks(path)) as blocks:
         for data in blocks:
             features, fasta, _ = decode(data).removesuffix("\n").partition("##FASTA")

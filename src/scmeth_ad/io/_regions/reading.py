@@ -10,6 +10,7 @@ import pandas as pd
 from anndata import AnnData
 
 from ..._data import slots
+from ..._data.record import settings
 from ..._data.selection import has_coordinates
 from ..._genome.chromosomes import Genome, natural_order, some_names
 from ..._genome.intervals import Intervals
@@ -111,6 +112,7 @@ def own_regions(data: AnnData | pd.DataFrame) -> pd.DataFrame:
         return regions_from_frame(data)
     if not isinstance(data, AnnData):
         raise ValueError(f"Expected an AnnData or a DataFrame of regions, not a {type(data).__name__}.")
+    settings(data)
     if not (data.n_vars and has_coordinates(data)):
         raise ValueError(
             "This step needs variables with 'chrom', 'start' and 'end' in .var. "
