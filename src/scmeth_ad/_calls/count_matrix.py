@@ -34,6 +34,10 @@ class CountsAsCalls(Calls):
         observed = self.layers[0].astype(bool) + self.layers[1].astype(bool)
         return np.diff(observed.indptr).astype(np.int64)
 
+    @cached_property
+    def reads_per_cell(self) -> np.ndarray:
+        return np.sum([np.asarray(layer.sum(axis=1, dtype=float)).ravel() for layer in self.layers], axis=0)
+
     @staticmethod
     def places(columns: np.ndarray) -> Intervals:
         """The sites that stand for these columns."""

@@ -1,4 +1,6 @@
-"""Reading a fitted mixture back from an AnnData."""
+"""What the mixture reads from an AnnData, and reading a fitted one back."""
+
+from typing import Literal
 
 import numpy as np
 from anndata import AnnData
@@ -6,13 +8,18 @@ from scipy.sparse import csr_matrix
 
 from .._genome.chromosomes import Genome
 from .._genome.intervals import Intervals
-from .._methods.mixture.discount import MARGIN, Discount
-from .._methods.mixture.evidence import Evidence, Results
+from .._methods.mixture.cells import Regions
 from .._methods.mixture.latent_classes import Memberships
+from .._methods.mixture.shared_splits import most_significant
+from .._model.dependence import FAR
 from . import slots
-from .evidence import map_evidence
+from .counts import count_unit
 from .record import settings, step_parameters
 from .selection import MaskVar, chosen_variables, has_coordinates
+from .source import Source
+
+Method = Literal["calibrated", "published"]
+METHODS = ("calibrated", "published")
 
 
 def require_mixture(adata: AnnData) -> None:
@@ -42,29 +49,39 @@ def read_memberships(adata: AnnData, columns: np.ndarray, rows: np.ndarray | Non
     values = (
         np.asarray(layer[cells, regions]).ravel() if len(cells) else np.empty(0) for layer in (states, probabilities)
     )
-    fitted = (np.nan_to_num(adata.varm[name][columns]) for name in (slots.MIXTURE_RATES, slots.MIXTURE_PROPORTIONS))
+    # A view's arrays would write back to it.
+    fitted = (
+        np.nan_to_num(np.asarray(adata.varm[name])[columns])
+        for name in (slots.MIXTURE_RATES, slots.MIXTURE_PROPORTIONS)
+    )
     return Memberships(
         states.shape[0], cells, regions, next(values).astype(np.int64) - 1, next(values).astype(float), *fitted
     )
 
 
-def region_posteriors(adata: AnnData, column: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each cell's Beta(a, b) in one variable, as the last mixture saw it."""
-    step = step_parameters(adata, "beta_mixture")
-    discount = Discount(step["agreement"], step["drift"], np.zeros(adata.n_obs)) if "agreement" in step else None
-    rows, cells = map_evidence(_posteriors, adata, np.array([column]), discount)[2][0][1]
-    a, b = np.ones((2, adata.n_obs))
-    a[rows], b[rows] = cells.successes + 1, cells.failures + 1
-    return a, b
+def regions_of(source: Source, columns: np.ndarray, method: str) -> Regions:
+    """These variables as the method sees them."""
+    unit = count_unit(source.adata) if source.has_positions else "reads"
+    return Regions(
+        source.calls, source.regions(columns), unit, source.model if method == "calibrated" else None, source.n_jobs
+    )
 
 
-def _posteriors(evidence: Evidence) -> Results:
-    return {}, {}, (evidence.rows, evidence.posteriors)
+def region_posteriors(adata: AnnData, column: int) -> np.ndarray:
+    """Each cell's a and b of Beta(a, b) in one variable, by the method of the last mixture."""
+    method = step_parameters(adata, "beta_mixture").get("method", "calibrated")
+    return regions_of(Source.of_variables(adata, None), np.array([column]), method).posteriors()
+
+
+def best_columns(adata: AnnData, columns: np.ndarray, most: int) -> np.ndarray:
+    """The most significant of these fitted columns that overlap no better one, best first."""
+    pvalues = adata.var[slots.MIXTURE_PVALUE].fillna(1).to_numpy()[columns]
+    return columns[most_significant(variable_places(adata, columns), pvalues, most)]
 
 
 def variable_places(adata: AnnData, columns: np.ndarray) -> Intervals:
     """Where the variables lie. Without coordinates they are taken to be in order, each near its next few."""
     if has_coordinates(adata):
         return Intervals.from_frame(adata.var.iloc[columns], Genome.of(adata.var["chrom"].unique()))
-    starts = columns * (MARGIN // 8)
+    starts = columns * (FAR // 8)
     return Intervals(starts, starts + 1)

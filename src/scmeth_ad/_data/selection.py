@@ -6,6 +6,7 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from scipy.sparse import csr_matrix
 
 from .._genome.chromosomes import Genome, Names, listed_names, some_names
 from . import slots
@@ -84,12 +85,24 @@ def on_all_variables(values: np.ndarray, columns: np.ndarray, n_vars: int) -> np
     return result
 
 
+def on_all_columns(layer: csr_matrix, columns: np.ndarray, n_vars: int) -> csr_matrix:
+    """A sparse layer for all variables, from one for these ascending columns."""
+    indices = layer.indices if len(columns) == n_vars else columns.astype(layer.indices.dtype)[layer.indices]
+    return csr_matrix((layer.data, indices, layer.indptr), shape=(layer.shape[0], n_vars))
+
+
 def on_chromosomes(adata: AnnData, exclude_chroms: Names | None) -> np.ndarray:
     """A mask of the variables outside these chromosomes. Variables without a chromosome are all kept."""
     if exclude_chroms is None or "chrom" not in adata.var:
         return np.ones(adata.n_vars, dtype=bool)
     codes, names = pd.factorize(adata.var["chrom"])
     return ~np.append(Genome(tuple(map(str, names))).matching(listed_names(exclude_chroms)), False)[codes]
+
+
+def grouping_variables(adata: AnnData, exclude_chroms: Names | None, among: np.ndarray | None = None) -> np.ndarray:
+    """A mask of the variables that may group cells. If all, or all columns `among`, are excluded, then none is."""
+    kept = on_chromosomes(adata, exclude_chroms)
+    return kept | ~kept[slice(None) if among is None else among].any()
 
 
 def name_order(names: pd.Index | np.ndarray) -> np.ndarray:

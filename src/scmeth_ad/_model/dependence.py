@@ -1,16 +1,20 @@
 """How much the calls of one cell repeat each other, and so what each is worth."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from .._genome.sites import SiteSums
 from .._genome.tile import Tile
 from .._support.jit import kernel
 
 FAR = 2048
 """Pairs of calls are measured up to this distance: several times a sequenced fragment, and about one enhancer."""
 
+_FEW_MOLECULES = 1.35
+"""A cell has few molecules of a region, so totals vary less than at random: this makes up for it at 25% coverage."""
 _EDGES = np.concatenate([[0], 2 ** np.arange(12)])
 _CLASS_OF_DISTANCE = np.repeat(np.arange(len(_EDGES) - 1), np.diff(_EDGES))
 _TRIED_LENGTHS = np.geomspace(FAR / 256, FAR / 8, 26).round()
@@ -70,6 +74,21 @@ class Dependence:
         rho is `local`, less in proportion where the region is wider than `FAR`.
         """
         return weights / (1 + self.local * FAR / np.maximum(widths, FAR) * weights)
+
+
+def count_design_effects(tiles: Iterable[Tile], sites: SiteSums, depths: np.ndarray) -> np.ndarray:
+    """For each column of a count matrix, how many calls come from one molecule: `D = E(k^2) / E(k)`.
+
+    In the shares, calls that repeat one molecule look like a cell's own state. The totals tell them apart: if molecules
+    with k calls arrive at random, in proportion to the cells' `depths`, a column's totals have the dispersion D.
+    """
+    reads, squares = np.zeros((2, len(sites.keys)))
+    for tile in tiles:
+        columns, total = sites.index.number(tile.keys), tile.total.astype(float)
+        reads += np.bincount(columns, total, len(reads))
+        squares += np.bincount(columns, total**2 / depths[tile.entry_rows], len(reads))
+    pearson = squares * depths.sum() / np.maximum(reads, 1) - reads
+    return 1 + _FEW_MOLECULES * np.maximum(pearson / max(np.count_nonzero(depths) - 1, 1) - 1, 0).round(6)
 
 
 def empty_pairs() -> np.ndarray:
@@ -141,10 +160,10 @@ def _weigh(
         weights[first] = side = 0.0
         for call in range(first + one, stop):
             weights[call] = side = (side + 1) * decay[min(np.uint64(keys[call] - keys[call - one]), last)]
-        side, call = 0.0, stop
-        while call > first:
-            call -= one
-            reads = methylated[call] + unmethylated[call]
-            weights[call] = reads / (1 - same_site + reads * (same_site + nearby * (weights[call] + side)))
-            if call > first:
-                side = (side + 1) * decay[min(np.uint64(keys[call] - keys[call - one]), last)]
+        side = 0.0
+        for back in range(stop - first):
+            at = stop - one - back
+            reads = methylated[at] + unmethylated[at]
+            weights[at] = reads / (1 - same_site + reads * (same_site + nearby * (weights[at] + side)))
+            if at > first:
+                side = (side + 1) * decay[min(np.uint64(keys[at] - keys[at - one]), last)]

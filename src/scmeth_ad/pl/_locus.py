@@ -16,11 +16,11 @@ from .._data.counts import count_unit
 from .._data.record import is_non_cpg, step_parameters
 from .._data.selection import groups_of
 from .._genome.intervals import Region
+from .._methods.profile.locus import Tracks, Windows, single_calls, window_tracks
 from .._support.checks import whole_number
 from ..io._regions import Regions
 from ._colors import GAP, Annotation, annotations, category_colors, check_vmax, rate_limit, with_gaps
 from ._heatmap import BAR, BAR_STEP, MAX_ROWS, Side, draw_bar, draw_keys, pooling_note, scale_keys
-from ._locus_data import Tracks, Windows, single_calls, window_tracks
 from ._locus_tracks import LANE, NAVY, Features, draw_calls, draw_mean, draw_rates, draw_variance
 from ._locus_view import View
 from ._style import (

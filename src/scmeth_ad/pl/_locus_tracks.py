@@ -13,10 +13,10 @@ from matplotlib.colors import Colormap
 from matplotlib.path import Path
 from matplotlib.ticker import MaxNLocator
 
+from .._methods.profile.locus import Windows
 from .._methods.smallwood.rates import Variability
 from ._colors import GAP
 from ._heatmap import draw_matrix
-from ._locus_data import Windows
 from ._style import LINE, RASTER_ABOVE, SMALL_FONT, short, text_inches
 
 NAVY = "#26357d"

@@ -7,13 +7,12 @@ import pandas as pd
 from anndata import AnnData
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from scipy.sparse import csr_matrix
 
 from .._data import slots
-from .._data.mixture import mixture_columns, read_memberships, variable_places
+from .._data.mixture import best_columns, mixture_columns, read_memberships
 from .._data.record import step_parameters
 from .._data.selection import MaskVar, groups_of
-from .._methods.mixture.components import best_apart, leading_components
+from .._methods.mixture.shared_splits import cell_components
 from .._support.checks import whole_number
 from ._colors import annotations
 from ._heatmap import Side, heatmap
@@ -55,19 +54,18 @@ def memberships(
     columns, n_regions = mixture_columns(adata, mask_var), whole_number("n_regions", n_regions)
     if not len(columns):
         raise ValueError("No fitted region is subset specific or in mask_var. Choose regions to draw with mask_var=.")
-    pvalues = adata.var[slots.MIXTURE_PVALUE].fillna(1).to_numpy()[columns]
     if mask_var is None:
-        columns = columns[best_apart(variable_places(adata, columns), pvalues, min(n_regions, len(columns)))]
+        columns = best_columns(adata, columns, n_regions)
     else:
-        columns = columns[np.argsort(pvalues, kind="stable")[:n_regions]]
+        columns = columns[np.argsort(adata.var[slots.MIXTURE_PVALUE].to_numpy()[columns], kind="stable")[:n_regions]]
     stored = step_parameters(adata, "subpopulations").get("key_added")
     groupby = groupby or (stored if stored in adata.obs else None)
     found = read_memberships(adata, columns)
     rates = np.full((adata.n_obs, len(columns)), np.nan, dtype=np.float32)
     rates[found.cells, found.regions] = found.rates[found.regions, found.states]
 
-    deviations = csr_matrix((found.deviations(), (found.regions, found.cells)), shape=rates.shape[::-1])
-    trend = leading_components(deviations, 1)[0].sum(axis=1)
+    deviations = found.matrix(found.deviations())
+    trend = cell_components(deviations, 1)[0].sum(axis=1)
     # Unsigned, the code for no label comes last.
     groups = groups_of(adata, groupby).codes.astype(np.uint32) if groupby else np.zeros(adata.n_obs)
     modules = pd.Categorical(adata.var.get(slots.MIXTURE_MODULE, np.full(adata.n_vars, np.nan))).codes[columns]

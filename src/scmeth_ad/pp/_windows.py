@@ -74,5 +74,5 @@ def window_counts(
             f"{calls.n_calls:,} calls. Lower min_cells or raise size."
         )
     result = replace_variables(adata, calls, windows.to_frame(calls.genome), layers, unit=unit, copy=copy)
-    record_step(result, "window_counts", size=size, step=step, unit=unit, min_cells=min_cells)
+    record_step(result, "window_counts", size=size, step=step, unit=unit, min_cells=min_cells, n_windows=len(windows))
     return result if copy else None

@@ -16,10 +16,9 @@ import pandas as pd
 from anndata import AnnData
 
 from .._data import slots
-from .._data.mixture import variable_places
+from .._data.mixture import best_columns
 from .._data.record import settings
 from .._genome.chromosomes import some_names
-from .._methods.mixture.components import best_apart
 from ._results import CELL, OUTPUTS, Results
 
 _LIBRARIES = ("scmeth_ad", "anndata", "scanpy", "numpy", "scipy", "pandas", "numba", "polars", "zarr")
@@ -87,8 +86,7 @@ def _best_splits(windows: AnnData) -> pd.DataFrame | None:
     if slots.SUBSET_SPECIFIC not in var:
         return None
     called = np.flatnonzero(var[slots.SUBSET_SPECIFIC])
-    pvalues = var[slots.MIXTURE_PVALUE].to_numpy()[called]
-    best = var.iloc[called[best_apart(variable_places(windows, called), pvalues, _TABLE_ROWS)]]
+    best = var.iloc[best_columns(windows, called, _TABLE_ROWS)]
     columns = {slots.N_CELLS: "cells", slots.MIXTURE_DIFFERENCE: "difference between states", slots.MIXTURE_QVALUE: "q"}
     return best[list(columns)].rename(columns=columns).rename_axis("window").reset_index()
 

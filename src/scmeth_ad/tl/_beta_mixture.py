@@ -1,34 +1,29 @@
 """Which regions split the cells, and who is on each side."""
 
-from functools import partial
 from numbers import Real
 from typing import Literal
 
 import numpy as np
 from anndata import AnnData
-from threadpoolctl import threadpool_limits
 
-from .._calls.counting import cells_per_region, possible_windows
 from .._data import slots
-from .._data.calls import carries_calls, get_calls
-from .._data.counts import count_unit
-from .._data.evidence import METHODS, Method, estimate_discount, map_evidence, require_layer_memory
-from .._data.layers import require_counts
-from .._data.mixture import variable_places
+from .._data.mixture import METHODS, Method, regions_of, variable_places
 from .._data.record import record_step, step_parameters, writable
-from .._data.selection import MaskVar, chosen_variables, name_order, on_all_variables
-from .._methods.mixture.em import Mixtures, Posteriors
-from .._methods.mixture.evidence import Evidence, Results
-from .._methods.mixture.shared_splits import ResidualSums, shared_pvalues
-from .._methods.mixture.split_test import split_pvalues, split_statistics
-from .._methods.multiple_testing import benjamini_hochberg
+from .._data.selection import (
+    MaskVar,
+    chosen_variables,
+    grouping_variables,
+    name_order,
+    on_all_columns,
+    on_all_variables,
+)
+from .._data.source import Source
+from .._genome.chromosomes import SEX_AND_MITOCHONDRIAL
+from .._methods.mixture.fitting import call_regions, fit_mixtures
 from .._support.checks import check_choice, check_probability, whole_number
 from .._support.log import logger
 
 _MOST_STATES = 20
-_PUBLISHED_GAP = 0.1
-_SHARED_FACTOR = 1.5
-"""The price of a second test. The first uses under a third of its level."""
 
 
 def beta_mixture(
@@ -81,8 +76,8 @@ def beta_mixture(
         The least difference between the highest and the lowest rate among its states with cells.
     n_tests
         The number of variables that the fitted ones were picked from, for the q-values. By default the calibrated
-        method counts those outside `mask_var`, the windows that `variable_regions` scanned, and all windows if most
-        were dropped and `.var` has their variances. Give it if you picked by variance in another way.
+        method counts all variables, or all windows that `window_counts` made or `variable_regions` scanned, whichever
+        were dropped since. Give it if you picked by variance in another way, or kept windows only for their place.
     n_jobs
         Threads; by default all usable cores.
     copy
@@ -122,39 +117,26 @@ def beta_mixture(
     n_tests = None if n_tests is None else whole_number("n_tests", n_tests)
     if not (isinstance(min_difference, Real) and 0 <= min_difference <= 1):
         raise ValueError(f"min_difference must be from 0 to 1, not {min_difference!r}.")
-    require_counts(adata)
-    columns = chosen_variables(adata, mask_var)
-    require_layer_memory(adata, columns, "The memberships")
-
-    discount = estimate_discount(adata, n_jobs=n_jobs) if method == "calibrated" else None
-    fit = partial(_fit_regions, most, choose)
-    table, layers, residuals = map_evidence(fit, adata, columns, discount, n_jobs=n_jobs, progress="Fitting mixtures")
-    pvalues = table[slots.MIXTURE_OWN_PVALUE]
-    if discount:
-        with threadpool_limits(1):
-            shared = shared_pvalues(
-                residuals, variable_places(adata, columns), pvalues, name_order(adata.obs_names), discount
-            )
-        pvalues = np.fmin(pvalues, _SHARED_FACTOR * shared)
-    table[slots.MIXTURE_PVALUE] = pvalues
+    source, columns = Source.of_variables(adata, n_jobs), chosen_variables(adata, mask_var)
+    regions, published = regions_of(source, columns, method), method == "published"
+    places, may_guide = variable_places(adata, columns), grouping_variables(adata, SEX_AND_MITOCHONDRIAL)[columns]
+    table, layers = fit_mixtures(regions, most, places, may_guide, name_order(adata.obs_names), choose=choose)
     if n_tests is None:
-        passed_over = _n_candidates(adata, n_jobs) - len(columns) if discount else 0
-        n_tests = int((~np.isnan(pvalues)).sum()) + passed_over
-    table[slots.MIXTURE_QVALUE] = qvalues = benjamini_hochberg(pvalues, n_tests)
-    called = (
-        (qvalues < alpha)
-        & (table[slots.MIXTURE_N_CELLS] >= min_cells)
-        & (table[slots.MIXTURE_DIFFERENCE] >= min_difference)
-    )
-    table[slots.SUBSET_SPECIFIC] = called if discount else called & (table[slots.MIXTURE_GAP] > _PUBLISHED_GAP)
-    logger.info(
-        "%s of %s variables are subset specific.", f"{table[slots.SUBSET_SPECIFIC].sum():,}", f"{len(columns):,}"
-    )
+        passed_over = 0 if published else _n_candidates(adata) - len(columns)
+        n_tests = int((~np.isnan(table["pvalue"])).sum()) + passed_over
+    table["qvalue"], called = call_regions(table, n_tests, alpha, min_cells, min_difference, published=published)
+    logger.info("%s of %s variables are subset specific.", f"{called.sum():,}", f"{len(columns):,}")
 
     result = writable(adata, copy=copy)
     for name, values in table.items():
-        (result.var if values.ndim == 1 else result.varm)[name] = on_all_variables(values, columns, adata.n_vars)
-    result.layers.update(layers)
+        frame = result.var if values.ndim == 1 else result.varm
+        frame[f"mixture_{name}"] = on_all_variables(values, columns, adata.n_vars)
+    result.var[slots.SUBSET_SPECIFIC] = on_all_variables(called, columns, adata.n_vars)
+    result.layers.update(
+        {f"mixture_{name}": on_all_columns(layer, columns, adata.n_vars) for name, layer in layers.items()}
+    )
+    if not published:
+        source.keep_model(result)
     if slots.MIXTURE_MODULE in result.var:
         del result.var[slots.MIXTURE_MODULE]
     record_step(
@@ -167,85 +149,11 @@ def beta_mixture(
         min_cells=min_cells,
         min_difference=min_difference,
         n_tests=n_tests,
-        **({"agreement": discount.agreement, "drift": discount.drift} if discount else {}),
     )
     return result if copy else None
 
 
-def _n_candidates(adata: AnnData, n_jobs: int | None) -> int:
-    """How many variables there were before any were dropped for their low variance."""
-    if not carries_calls(adata):
-        return adata.n_vars
-    if scanned := step_parameters(adata, "variable_regions"):
-        return max(adata.n_vars, int(scanned["n_windows"]))
-    windows = step_parameters(adata, "window_counts")
-    if not (windows and (slots.VARIANCE in adata.var or slots.CELL_VARIANCE in adata.var)):
-        return adata.n_vars
-    calls = get_calls(adata)
-    candidates = possible_windows(calls, int(windows["size"]), int(windows["step"]), n_jobs=n_jobs)
-    if 2 * adata.n_vars > len(candidates):
-        return adata.n_vars
-    n_cells = cells_per_region(calls, candidates, count_unit(adata), n_jobs=n_jobs)
-    return max(adata.n_vars, int((n_cells >= max(2, windows["min_cells"])).sum()))
-
-
-def _fit_regions(most: int, choose: bool, evidence: Evidence) -> Results:
-    cells, credit = evidence.posteriors, evidence.credit
-    n_cells = cells.n_cells
-    fit_with = partial(cells.fit, width=most, published=credit is None)
-    single = fit_with(1)
-    fit = tested = fit_with(2 if choose else most)
-    if choose:
-        fit = fit_with(1)
-        _choose_by_bic(cells, fit, tested, published=credit is None)
-        tested.adopt(fit, fit.n_states > 2)
-    residuals = None
-    if credit:
-        calls, discount = evidence.calls, credit.discount
-        spread = float(np.hypot(discount.drift, discount.background))
-        lrt = split_statistics(
-            cells.indptr, calls.first, calls.stop, cells.successes, credit.weights, credit.levels, spread
-        )
-        pvalues = split_pvalues(lrt)
-        sums, variances = evidence.residual_sums(credit)
-        residuals = ResidualSums.of(cells.indptr, evidence.rows, sums, variances, discount.shifts[evidence.rows])
-    else:
-        from scipy.special import chdtrc
-
-        lrt = np.where((n_cells > 1) & (most > 1), 2 * (tested.log_likelihood - single.log_likelihood), np.nan)
-        pvalues = chdtrc(np.maximum(2 * tested.n_states - 2, 1), np.maximum(lrt, 0))
-
-    states, probabilities, (sizes, sums, lowest, highest) = cells.memberships(fit, evidence.observed)
-    occupied = sizes > 0
-    split = occupied.sum(axis=1) > 1
-    difference = fit.rates.max(axis=1, where=occupied, initial=0) - fit.rates.min(axis=1, where=occupied, initial=1)
-    gaps = np.minimum.accumulate(lowest, axis=1)[:, :-1] - highest[:, 1:]
-    norm = cells.log_norm()
-    table = {
-        slots.MIXTURE_N_CELLS: n_cells,
-        slots.MIXTURE_N_STATES: fit.n_states,
-        slots.MIXTURE_LRT: lrt,
-        slots.MIXTURE_OWN_PVALUE: pvalues,
-        slots.MIXTURE_BIC: fit.bic(n_cells) - 2 * norm,
-        slots.MIXTURE_BIC_SINGLE: single.bic(n_cells) - 2 * norm,
-        slots.MIXTURE_DIFFERENCE: np.where(split, difference, np.nan),
-        slots.MIXTURE_GAP: np.where(split, gaps.min(axis=1, initial=np.inf), np.nan),
-        slots.MIXTURE_CONVERGED: fit.converged,
-        slots.MIXTURE_RATES: fit.rates,
-        slots.MIXTURE_PROPORTIONS: fit.proportions,
-        slots.MIXTURE_LEVELS: np.where(occupied, sums / np.maximum(sizes, 1), np.nan),
-        slots.MIXTURE_SIZES: sizes.astype(np.int32),
-    }
-    return table, {slots.MIXTURE_STATE: states, slots.MIXTURE_PROBABILITY: probabilities}, residuals
-
-
-def _choose_by_bic(cells: Posteriors, best: Mixtures, candidate: Mixtures, *, published: bool) -> None:
-    """Improve `best` with two states and more. A region goes on while its last state earned half of its penalty."""
-    n_cells, most = cells.n_cells, best.rates.shape[1]
-    for n_states in range(2, most + 1):
-        loss = candidate.bic(n_cells) - best.bic(n_cells)
-        best.adopt(candidate, (loss < 0) & (n_cells >= n_states))
-        going = loss < np.log(np.maximum(n_cells, 1))
-        if n_states == most or not going.any():
-            return
-        candidate = cells.fit(n_states + 1, most, published=published, where=going)
+def _n_candidates(adata: AnnData) -> int:
+    """How many variables there were before any were picked or dropped."""
+    made = (step_parameters(adata, step).get("n_windows", 0) for step in ("window_counts", "variable_regions"))
+    return int(max(adata.n_vars, *made))

@@ -1,28 +1,14 @@
 """The variance of methylation between cells, beyond their sampling noise."""
 
-from functools import partial
-
 import numpy as np
 from anndata import AnnData
 
-from .._data import slots
-from .._data.evidence import METHODS, Method, estimate_discount, map_evidence, require_layer_memory
-from .._data.layers import require_counts
+from .._data.mixture import METHODS, Method, regions_of
 from .._data.record import record_step, writable
-from .._data.selection import MaskVar, chosen_variables, on_all_variables
-from .._methods.mixture.evidence import Credit, Evidence, Results
-from .._methods.mixture.posterior import posterior_moments
-from .._methods.mixture.random_effects import Effects, random_effects
+from .._data.selection import MaskVar, chosen_variables, on_all_columns, on_all_variables
+from .._data.source import Source
+from .._methods.mixture.variance import cell_variances
 from .._support.checks import check_choice, whole_number
-
-_COLUMNS = [
-    slots.POOLED_MEAN,
-    *(name + end for name in (slots.CELL_VARIANCE, slots.POOLED_MEAN_VARIANCE) for end in ("", "_lower", "_upper")),
-]
-_EVEN_READS = 10
-"""Well above so many independent reads, cells weigh alike."""
-_LEAST_GAIN = 0.1
-_LARGEST_VARIANCE = 0.25
 
 
 def cell_variance(
@@ -86,46 +72,14 @@ def cell_variance(
     check_choice("method", method, METHODS)
     n_bootstrap = whole_number("n_bootstrap", n_bootstrap, minimum=0, maximum=1_000_000)
     seed = int(np.random.default_rng(rng).integers(2**62))
-    require_counts(adata)
-    columns = chosen_variables(adata, mask_var)
-    require_layer_memory(adata, columns, "The posteriors")
-    discount = estimate_discount(adata, n_jobs=n_jobs) if method == "calibrated" else None
-    estimate = partial(_estimate_regions, n_bootstrap, seed)
-    table, layers, _ = map_evidence(estimate, adata, columns, discount, n_jobs=n_jobs, progress="Variances")
+    source, columns = Source.of_variables(adata, n_jobs), chosen_variables(adata, mask_var)
+    table, layers = cell_variances(regions_of(source, columns, method), n_bootstrap, seed)
 
     result = writable(adata, copy=copy)
     for name, values in table.items():
         result.var[name] = on_all_variables(values, columns, adata.n_vars)
-    result.layers.update(layers)
+    result.layers.update({name: on_all_columns(layer, columns, adata.n_vars) for name, layer in layers.items()})
+    if method == "calibrated":
+        source.keep_model(result)
     record_step(result, "cell_variance", n_bootstrap=n_bootstrap, method=method, seed=seed)
     return result if copy else None
-
-
-def _estimate_regions(n_bootstrap: int, seed: int, evidence: Evidence) -> Results:
-    cells = evidence.posteriors
-    mean, variance = posterior_moments(cells.successes, cells.failures)
-    if evidence.credit:
-        effects = _calibrated_effects(evidence, evidence.credit)
-    else:
-        effects = Effects(1 / variance, mean, variance, np.ones(len(mean)), mean, variance)
-    estimates = random_effects(cells.indptr, effects, n_bootstrap, seed)
-    if evidence.credit:
-        estimates = np.column_stack([estimates[:, 0], np.minimum(estimates[:, 1:], _LARGEST_VARIANCE)])
-    layers = {slots.POSTERIOR_MEAN: mean.astype(np.float32), slots.POSTERIOR_VARIANCE: variance.astype(np.float32)}
-    return dict(zip(_COLUMNS, estimates.T, strict=True)), layers, None
-
-
-def _calibrated_effects(evidence: Evidence, credit: Credit) -> Effects:
-    cells = evidence.posteriors
-    reads = cells.successes + cells.failures
-    sums, variances = evidence.residual_sums(credit)
-    level = (cells.per_region(np.add, cells.successes) + 0.5) / (cells.per_region(np.add, reads) + 1)
-    return Effects(
-        weight=reads**2 / (1 + reads / _EVEN_READS) ** 2,
-        deviation=sums / reads,
-        noise=(variances + (credit.discount.drift * variances) ** 2) / reads**2,
-        # A site's variance over all cells already holds the variance between them, which is all that one read shows.
-        gain=np.maximum(1 - 1 / reads, _LEAST_GAIN),
-        level=cells.successes / reads,
-        level_variance=np.repeat(level * (1 - level), cells.n_cells) / reads,
-    )

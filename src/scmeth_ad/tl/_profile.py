@@ -1,25 +1,17 @@
 """Each cell's mean methylation around features."""
 
-from functools import partial
-from typing import Literal
-
 import numpy as np
 from anndata import AnnData
 
-from .._calls.counting import UNITS, Unit, in_unit
-from .._calls.stripes import Stripe, map_stripes
+from .._calls.counting import UNITS, Unit
 from .._data import slots
 from .._data.calls import get_calls
 from .._data.record import writable
-from .._genome.intervals import Intervals
-from .._genome.overlaps import iter_overlaps
+from .._methods.profile.features import Anchor, anchor_keys, profile_counts
 from .._support.checks import check_choice, whole_number
-from .._support.jit import kernel
 from .._support.memory import require_memory
 from .._support.parallel import n_threads
 from ..io._regions import Regions, describe, locate_regions, on_minus_strand
-
-Anchor = Literal["start", "center", "end"]
 
 _MAX_FLANK = 10_000_000
 
@@ -95,59 +87,13 @@ def profile(
         anchor = "start" if "strand" in frame and (frame["strand"] != ".").any() and feature != "promoter" else "center"
     known = calls.genome.index(frame["chrom"]) >= 0
     minus = on_minus_strand(frame)[known]
-    starts = _anchors(features[known], minus, anchor) - flank + minus
-    order = np.argsort(starts, kind="stable")
-    task = partial(_sum_stripe, starts[order], minus[order], n_bins, bin_size, unit)
-    methylated, total = sums = np.zeros((2, adata.n_obs, n_bins), dtype=np.int64)
-    for part in map_stripes(task, calls, n_jobs=n_jobs, progress="Profiling"):
-        sums += part
+    anchors = anchor_keys(features[known], minus, anchor)
+    methylated, total = profile_counts(calls, anchors, minus, flank, bin_size, unit, n_jobs)
     if not total.any():
         raise ValueError(f"No call lies within {flank:,} bases of a feature of {describe(regions)}.")
     result = writable(adata, copy=copy)
     result.obsm[key_added] = (methylated / np.where(total > 0, total, np.nan)).astype(np.float32)
     result.obsm[slots.PROFILE_COVERAGE.format(key_added)] = total.copy()
     distance = np.arange(-flank, flank, bin_size) + bin_size / 2
-    result.uns[key_added] = {"distance": distance, "anchor": anchor, "n_features": len(starts), "unit": unit}
+    result.uns[key_added] = {"distance": distance, "anchor": anchor, "n_features": len(anchors), "unit": unit}
     return result if copy else None
-
-
-def _anchors(features: Intervals, minus: np.ndarray, anchor: Anchor) -> np.ndarray:
-    widths = features.ends - features.starts
-    inward = {"start": 0, "center": widths // 2, "end": (widths - 1).clip(0)}[anchor]
-    return np.where(minus, features.ends - 1 - inward, features.starts + inward)
-
-
-def _sum_stripe(
-    starts: np.ndarray, minus: np.ndarray, n_bins: int, bin_size: int, unit: Unit, stripe: Stripe
-) -> np.ndarray:
-    width = n_bins * bin_size
-    near = slice(*np.searchsorted(starts, [stripe.start - width, stripe.stop]))
-    windows, minus = Intervals(starts[near], starts[near] + width), minus[near]
-    sums = np.zeros((2, stripe.calls.n_cells, n_bins), dtype=np.int64)
-    if len(windows):
-        tiles = stripe.calls.tiles(max(stripe.start, windows.starts[0]), min(stripe.stop, windows.ends[-1]))
-        upstream_ends = np.where(minus, windows.ends - 1, windows.starts)
-        for found in iter_overlaps((in_unit(tile, unit) for tile in tiles), windows):
-            tile = found.tile
-            entries = np.repeat(tile.rows, np.diff(found.indptr)), upstream_ends[found.region], found.first, found.stop
-            _add_to_bins(*entries, tile.keys, tile.methylated, tile.unmethylated, bin_size, sums)
-    return sums
-
-
-@kernel
-def _add_to_bins(
-    cells: np.ndarray,
-    origins: np.ndarray,
-    first: np.ndarray,
-    stop: np.ndarray,
-    keys: np.ndarray,
-    methylated: np.ndarray,
-    unmethylated: np.ndarray,
-    bin_size: int,
-    sums: np.ndarray,
-) -> None:
-    for entry in range(len(cells)):
-        for call in range(first[entry], stop[entry]):
-            place = abs(keys[call] - origins[entry]) // bin_size
-            sums[0, cells[entry], place] += methylated[call]
-            sums[1, cells[entry], place] += methylated[call] + unmethylated[call]

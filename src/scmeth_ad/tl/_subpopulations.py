@@ -3,19 +3,16 @@
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from threadpoolctl import threadpool_limits
 
 from .._data import slots
-from .._data.mixture import mixture_columns, read_memberships, variable_places
+from .._data.mixture import best_columns, mixture_columns, read_memberships
 from .._data.record import record_step, writable
-from .._data.selection import MaskVar, name_order
-from .._methods.mixture.components import best_apart
-from .._methods.mixture.latent_classes import Memberships, find_groups
+from .._data.selection import MaskVar, grouping_variables, name_order
+from .._genome.chromosomes import SEX_AND_MITOCHONDRIAL, Names
+from .._methods.mixture.latent_classes import find_groups, name_modules
+from .._methods.mixture.shared_splits import MAX_REGIONS
 from .._support.checks import whole_number
 from .._support.log import logger
-
-_MAX_REGIONS = 2000
-_MODULE_PVALUE = 0.01
 
 
 def subpopulations(
@@ -24,6 +21,7 @@ def subpopulations(
     n_groups: int | None = None,
     max_groups: int = 30,
     mask_var: MaskVar = None,
+    exclude_chroms: Names | None = SEX_AND_MITOCHONDRIAL,
     key_added: str = slots.SUBPOPULATION,
     copy: bool = False,
 ) -> AnnData | None:
@@ -43,6 +41,8 @@ def subpopulations(
         The most groups that are tried.
     mask_var
         A mask, or the name of one in `.var`, of the regions to use. By default the subset-specific ones.
+    exclude_chroms
+        Chromosomes whose regions are not used, so that sex does not make groups; unless the data hold no others.
     key_added
         The column of `.obs` to write.
     copy
@@ -67,28 +67,17 @@ def subpopulations(
     ['0', '1']
     """
     columns = mixture_columns(adata, mask_var)
+    columns = columns[grouping_variables(adata, exclude_chroms, None if mask_var is None else columns)[columns]]
     max_groups = whole_number("max_groups", max_groups)
     if n_groups is not None:
         n_groups = whole_number("n_groups", n_groups, maximum=adata.n_obs)
         if n_groups > 1 and not len(columns):
             raise ValueError("No region is subset specific, so the cells cannot be split. Choose some with mask_var=.")
-    pvalues = adata.var[slots.MIXTURE_PVALUE].fillna(1).to_numpy()[columns]
-    used = columns[best_apart(variable_places(adata, columns), pvalues, _MAX_REGIONS)]
-    rows = name_order(adata.obs_names)
-    memberships = read_memberships(adata, used, rows)
-    with threadpool_limits(1):
-        probabilities = find_groups(memberships, n_groups, max_groups)
-
-    labels = probabilities.argmax(axis=1)
-    informed = np.bincount(memberships.cells, minlength=adata.n_obs) > 0
-    sizes = np.bincount(labels[informed], minlength=probabilities.shape[1])
-    n_found = max(1, int(np.count_nonzero(sizes)))
-    labels = np.argsort(np.argsort(-sizes, kind="stable"))[labels]
-    labels = np.where(informed, labels, -1) if n_found > 1 else np.zeros_like(labels)
-    certainty = np.where(labels < 0, np.nan, probabilities.max(axis=1))
-    modules = np.full(adata.n_vars, None, dtype=object)
+    used, rows = best_columns(adata, columns, MAX_REGIONS), name_order(adata.obs_names)
+    labels, certainty = find_groups(read_memberships(adata, used, rows), n_groups, max_groups)
+    n_found, modules = labels.max(initial=0) + 1, np.full(adata.n_vars, None, dtype=object)
     if n_found > 1:
-        modules[columns] = _modules(read_memberships(adata, columns, rows), labels, n_found)
+        modules[columns] = name_modules(read_memberships(adata, columns, rows), labels)
     logger.info("%s subpopulation(s), from %s separate regions.", n_found, f"{len(used):,}")
 
     result, back = writable(adata, copy=copy), np.argsort(rows)
@@ -98,31 +87,3 @@ def subpopulations(
     result.var[slots.MIXTURE_MODULE] = pd.Categorical(modules, pd.Series(modules, dtype=object).value_counts().index)
     record_step(result, "subpopulations", n_groups=n_groups, max_groups=max_groups, key_added=key_added)
     return result if copy else None
-
-
-def _modules(memberships: Memberships, labels: np.ndarray, n_groups: int) -> list[str | None]:
-    """Name each region by the cut through the groups, in the order of their levels, that explains it best."""
-    from scipy.special import chdtrc
-
-    known = labels[memberships.cells] >= 0
-    places = (memberships.regions * n_groups + labels[memberships.cells])[known]
-    deviations = memberships.deviations()[known]
-    counts, sums, squares = (
-        np.bincount(places, deviations**power, len(memberships.rates) * n_groups).reshape(-1, n_groups)
-        for power in range(3)
-    )
-    order = np.argsort(sums / (counts + 1), axis=1, kind="stable")
-    n_below, below = (np.take_along_axis(values, order, axis=1).cumsum(axis=1) for values in (counts, sums))
-    n_cells, total = np.maximum(n_below[:, -1:], 1), below[:, -1:]
-    explained = (below - n_below * total / n_cells) ** 2 * n_cells / np.maximum(n_below * (n_cells - n_below), 1)
-    variance = np.maximum(squares.sum(axis=1) / n_cells[:, 0] - (total / n_cells)[:, 0] ** 2, 1e-12)
-    cuts = explained[:, :-1].argmax(axis=1)
-    follows = chdtrc(1, explained.max(axis=1) / variance) < _MODULE_PVALUE / (n_groups - 1)
-    sizes = np.bincount(labels[labels >= 0])
-
-    def name(groups: np.ndarray, cut: int) -> str:
-        low, high = groups[: cut + 1], groups[cut + 1 :]
-        side, word = (low, "low") if sizes[low].sum() <= sizes[high].sum() else (high, "high")
-        return f"{'+'.join(map(str, sorted(side)))} {word}"
-
-    return [name(groups, cut) if ok else None for groups, cut, ok in zip(order, cuts, follows, strict=True)]

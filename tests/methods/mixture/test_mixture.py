@@ -5,9 +5,9 @@ import pytest
 from scipy import special, stats
 
 import scmeth_ad as scm
-from scmeth_ad._methods.mixture import discount, random_effects, split_test
+from scmeth_ad._methods.mixture import split_test, variance
+from scmeth_ad._methods.mixture.cells import published_posteriors
 from scmeth_ad._methods.mixture.em import Posteriors
-from scmeth_ad._methods.mixture.posterior import prior_strength
 
 METHODS = ["calibrated", "published"]
 
@@ -107,7 +107,7 @@ def test_published_variance_and_its_bootstrap_follow_the_formulas(small):
         found = row[["pooled_mean", "cell_variance", "pooled_mean_variance"]].astype(float)
         np.testing.assert_allclose(found, plain_random_effects(p, q), rtol=1e-9)
         ranks = np.lexsort((1 / q, p))
-        counts = np.hstack(list(random_effects.resamples(len(p), 200, seed)))[:, 1:].astype(int)
+        counts = np.hstack(list(variance.resamples(len(p), 200, seed)))[:, 1:].astype(int)
         assert (counts.sum(axis=0) == len(p)).all()
         samples = np.array([plain_random_effects(p[ranks].repeat(n), q[ranks].repeat(n)) for n in counts.T])
         for name, values in (("cell_variance", samples[:, 1]), ("pooled_mean_variance", samples[:, 2])):
@@ -116,8 +116,7 @@ def test_published_variance_and_its_bootstrap_follow_the_formulas(small):
 
 
 def test_rounding_error_gives_no_prior():
-    even = prior_strength(*np.array([[3.0], [3.0], [9.0], [1.0]]))
-    assert np.isnan(even).all()
+    np.testing.assert_array_equal(published_posteriors(*np.array([[3.0], [3.0], [9.0], [1.0]])), [[3], [6]])
 
 
 def test_published_gives_the_authors_table(luo):
@@ -150,17 +149,18 @@ def test_published_gives_the_authors_table(luo):
 def test_split_statistic_follows_its_formula():
     rng = np.random.default_rng(0)
     levels, weights = rng.integers(100, 220, (40, 5)), rng.uniform(0.2, 1, (40, 5))
-    means = discount.LEVELS[levels]
+    means = split_test.LEVELS[levels]
     shares = rng.random(means.shape) < special.expit(special.logit(means) + rng.choice([-2, 2], (40, 1)))
     first, successes = np.arange(0, 200, 5), (weights * shares).sum(axis=1)
+    variances = (weights * means * (1 - means)).sum(axis=1)
     found = split_test.split_statistics(
-        np.array([0, 40]), first, first + 5, successes, weights.ravel(), levels.ravel(), 0.3
+        np.array([0, 40]), first, first + 5, successes, variances, weights.ravel(), means.ravel(), 0.3
     )
 
-    credit = weights / (1 + 0.3**2 * (weights * means * (1 - means)).sum(axis=1, keepdims=True))
+    worth = weights / (1 + 0.3**2 * variances[:, None])
     shifted = {d: special.expit(special.logit(means) + d) for d in split_test.OFFSETS}
-    logs = {d: (credit * stats.bernoulli.logpmf(shares, rates)).sum(axis=1) for d, rates in shifted.items()}
-    change = {d: (credit * (rates - means)).sum() for d, rates in shifted.items()}
+    logs = {d: (worth * stats.bernoulli.logpmf(shares, rates)).sum(axis=1) for d, rates in shifted.items()}
+    change = {d: (worth * (rates - means)).sum() for d, rates in shifted.items()}
     pairs = [(low, high, change[low] / (change[low] - change[high])) for low in logs for high in logs if low < 0 < high]
     best = max(np.log((1 - pi) * np.exp(logs[low]) + pi * np.exp(logs[high])).sum() for low, high, pi in pairs)
     assert found[0] > 10
@@ -265,7 +265,6 @@ def test_identical_cells_are_not_split(n_cells, drift, coverage):
     assert (adata.var["mixture_pvalue"] < 0.05).mean() <= 0.07
     assert adata.var["subset_specific"].mean() <= 0.005
     assert (adata.var["cell_variance_lower"] > 0).mean() <= 0.07
-    assert adata.uns["scmeth"]["steps"]["beta_mixture"]["drift"] == pytest.approx(drift, abs=0.12)
     assert set(adata.obs["subpopulation"]) == {"0"}
     scm.tl.beta_mixture(adata, method="published")
     assert (adata.var["mixture_pvalue"] < 0.05).mean() > 0.2
@@ -282,6 +281,15 @@ def test_picked_variables_are_adjusted_for_those_passed_over(small):
     np.testing.assert_allclose(picked.var["mixture_qvalue"], tested["mixture_qvalue"], rtol=0.03)
     assert adata.var["mixture_pvalue"].notna().sum() == 20
     assert adata.layers["mixture_state"][:, ~adata.var["highly_variable"].to_numpy()].nnz == 0
+
+
+def test_qvalues_do_not_depend_on_other_steps(small):
+    plain = small[:, :30].copy()
+    after = scm.pp.highly_variable_sites(scm.tl.cell_variance(plain, n_bootstrap=0, copy=True), copy=True)
+    for adata in (plain, after):
+        scm.tl.beta_mixture(adata)
+    np.testing.assert_array_equal(plain.var["mixture_qvalue"], after.var["mixture_qvalue"])
+    assert plain.uns["scmeth"]["steps"]["beta_mixture"]["n_tests"] == small.n_vars
 
 
 def test_planted_regions_are_called_and_few_others(three_types):
@@ -316,6 +324,14 @@ def test_counts_of_duplicated_reads_are_discounted_without_calls():
     assert adata.var["subset_specific"].mean() <= 0.005
 
 
+def test_counts_of_many_identical_cells_are_not_split():
+    calls = windows(500, n_types=1, drift=0, chrom_sizes=[1_500_000])
+    adata = scm.io.from_counts(calls.layers["methylated"], calls.layers["unmethylated"])
+    scm.tl.beta_mixture(adata)
+    assert (adata.var["mixture_pvalue"] < 0.05).mean() <= 0.07
+    assert adata.var["subset_specific"].mean() <= 0.005
+
+
 def analysed(adata, unit, n_jobs):
     adata = scm.pp.window_counts(adata, step=1500, unit=unit, copy=True)
     scm.tl.beta_mixture(adata, n_jobs=n_jobs)
@@ -334,7 +350,7 @@ def test_chunks_threads_cell_order_and_a_store_change_nothing(unit, tmp_path, re
     expected = analysed(adata, unit, 1)
     assert expected.obs["subpopulation"].nunique() == 2
     request.getfixturevalue("tiny_chunks")
-    monkeypatch.setattr("scmeth_ad._methods.mixture.evidence.BLOCK_ENTRIES", 200)
+    monkeypatch.setattr("scmeth_ad._methods.mixture.cells.BLOCK_ENTRIES", 200)
     for other in (adata, stored):
         found = analysed(other[np.random.default_rng(0).permutation(30)], unit, 2)
         pd.testing.assert_frame_equal(found.var, expected.var, rtol=1e-5, atol=1e-8)
@@ -363,6 +379,28 @@ def test_subpopulations_and_modules_are_the_planted_ones(three_types):
     assert len(right) > 0.7 * three_types.var["subset_specific"].sum()
     assert np.mean(right) > 0.9
     assert scm.tl.subpopulations(three_types, n_groups=2, key_added="two", copy=True).obs["two"].nunique() == 2
+
+
+def test_one_type_of_both_sexes_is_one_subpopulation():
+    inactive = scm.datasets.Effect("sex", weights={"female": 1}, chroms=["chrX"], where="islands", level=0.9)
+    sizes = {"chr1": 600_000, "chrX": 1_500_000, "chrY": 50_000}
+    adata = windows(60, n_types=1, sexes=True, chrom_sizes=sizes, coverage=0.6, effects={"x": inactive})
+    scm.tl.beta_mixture(adata)
+    scm.tl.subpopulations(adata)
+    assert set(adata.obs["subpopulation"]) == {"0"}
+    scm.tl.subpopulations(adata, exclude_chroms=None)
+    assert len(set(zip(adata.obs["subpopulation"], adata.obs["sex"], strict=True))) == 2
+    assert adata.obs["subpopulation"].nunique() == 2
+
+
+def test_subpopulations_of_a_view_are_those_of_a_copy(three_types):
+    view = three_types[:70, 100:]
+    expected = scm.tl.subpopulations(view.copy(), copy=True)
+    scm.get.memberships(view)
+    assert view.is_view
+    scm.tl.subpopulations(view)
+    pd.testing.assert_frame_equal(view.obs, expected.obs)
+    np.testing.assert_array_equal(view.varm["mixture_proportions"], three_types.varm["mixture_proportions"][100:])
 
 
 def test_unrelated_splits_are_one_group():
@@ -440,7 +478,7 @@ def test_missing_steps_and_too_little_memory_are_named(small, three_types, monke
             step(small)
     with pytest.raises(KeyError, match="nowhere"):
         scm.get.memberships(three_types, "nowhere")
-    monkeypatch.setattr("scmeth_ad._data.evidence._BYTES_PER_ENTRY", 10**12)
+    monkeypatch.setattr("scmeth_ad._methods.mixture.cells._BYTES_PER_ENTRY", 10**12)
     for step in (scm.tl.beta_mixture, scm.tl.cell_variance):
         with pytest.raises(ValueError, match="window_counts"):
             step(scm.datasets.simulate(3, chrom_sizes=[20_000]))

@@ -10,10 +10,13 @@ import numpy as np
 from scipy.sparse import csr_matrix
 from threadpoolctl import threadpool_limits
 
-from .components import leading_components
+from .shared_splits import cell_components
 
-_ROUNDS = 12
-_PATIENCE = 2
+_ROUNDS = 10
+"""EM starts near its answer: 5 rounds give the same groups."""
+_LEAST_PENALTY = 3
+"""For each proportion of a group. BIC's log n is too little in small groups, and cuts Smallwood's 32 cells into six."""
+_MODULE_PVALUE = 0.01
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,10 @@ class Memberships:
         probability = self.probabilities.clip(max=1 - 1e-4)
         return probability / prior, (1 - probability) / (1 - prior)
 
+    def matrix(self, values: np.ndarray) -> csr_matrix:
+        """Regions x cells, from one value per entry."""
+        return csr_matrix((values, (self.regions, self.cells)), shape=(len(self.rates), self.n_cells))
+
     def deviations(self) -> np.ndarray:
         """Each entry's expected rate, less its region's mean."""
         own, other = self.likelihoods
@@ -47,43 +54,50 @@ class Memberships:
         return (own - other) * shifts.ravel()[self.places]
 
 
-def find_groups(memberships: Memberships, n_groups: int | None, most: int) -> np.ndarray:
-    """Cells x groups of probabilities, for `n_groups` or else for the number up to `most` with the best BIC."""
-    n_cells, n_regions = memberships.n_cells, len(memberships.rates)
-    best = np.ones((n_cells, 1))
-    if not len(memberships.cells):
+def find_groups(memberships: Memberships, n_groups: int | None, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's group, from 0 for the largest, and its probability. Without `n_groups`, BIC chooses up to `most`.
+
+    Where there are several groups, a cell that covers no region gets -1 and NaN.
+    """
+    with threadpool_limits(1):
+        probabilities = _best_fit(memberships, n_groups, most)
+    labels = probabilities.argmax(axis=1)
+    informed = np.bincount(memberships.cells, minlength=memberships.n_cells) > 0
+    sizes = np.bincount(labels[informed], minlength=probabilities.shape[1])
+    labels = np.argsort(np.argsort(-sizes, kind="stable"))[labels]
+    labels = np.where(informed, labels, -1) if np.count_nonzero(sizes) > 1 else np.zeros_like(labels)
+    return labels, np.where(labels < 0, np.nan, probabilities.max(axis=1))
+
+
+def _best_fit(memberships: Memberships, n_groups: int | None, most: int) -> np.ndarray:
+    best = np.ones((memberships.n_cells, 1))
+    if not memberships.deviations().any():
         return best
-    matrix = csr_matrix((memberships.deviations(), (memberships.regions, memberships.cells)), (n_regions, n_cells))
-    components, strengths = leading_components(matrix, n_groups or most)
-    if not len(strengths):
-        return best
+    scores = np.multiply(*cell_components(memberships.matrix(memberships.deviations()), n_groups or most))
     if n_groups:
-        return _fit(memberships, _first_guess(components * strengths, n_groups))[0]
-    covered = np.bincount(memberships.regions, minlength=n_regions)
-    penalty = ((memberships.proportions > 0).sum(axis=1) - 1) @ np.log(np.maximum(covered, 8)) + np.log(n_cells)
-    least = -2 * _fit(memberships, np.zeros(n_cells, dtype=np.int64))[1] + penalty
-    for size in range(2, min(most, n_cells) + 1):
-        probabilities, log_likelihood = _fit(memberships, _first_guess(components * strengths, size))
-        if (bic := -2 * log_likelihood + probabilities.shape[1] * penalty) < least - 1e-6:
-            best, least = probabilities, bic
-        if size >= best.shape[1] + _PATIENCE:
+        return fit_classes(memberships, _first_guess(scores, n_groups))[0]
+    covers, n_free = memberships.matrix(np.ones(len(memberships.cells))), (memberships.proportions > 0).sum(axis=1) - 1
+    least = np.inf
+    for size in range(1, min(most, memberships.n_cells) + 1):
+        probabilities, log_likelihood = fit_classes(memberships, _first_guess(scores, size))
+        # A group's proportions in a region are estimated from those of its cells that cover it.
+        penalties = n_free @ np.maximum(np.log1p(covers @ probabilities), _LEAST_PENALTY) + np.log(memberships.n_cells)
+        if (bic := penalties.sum() - 2 * log_likelihood) > least - 1e-6:
             break
+        best, least = probabilities, bic
     return best
 
 
 def _first_guess(scores: np.ndarray, n_groups: int) -> np.ndarray:
     from sklearn.cluster import KMeans
 
-    # Directions, because a shallow cell's scores are nearer to 0.
-    scores = scores[:, :n_groups]
-    directions = (scores / np.maximum(np.linalg.norm(scores, axis=1, keepdims=True), 1e-9)).round(6)
-    n_groups = min(n_groups, len(np.unique(directions, axis=0)))
+    scores = scores[:, :n_groups].round(6)
     # Set after the import, which loads OpenMP. Its threads would spend far longer waiting than working.
     with threadpool_limits(1):
-        return KMeans(n_groups, n_init=8, random_state=0).fit_predict(directions)
+        return KMeans(min(n_groups, len(np.unique(scores, axis=0))), n_init=10, random_state=0).fit_predict(scores)
 
 
-def _fit(memberships: Memberships, labels: np.ndarray) -> tuple[np.ndarray, float]:
+def fit_classes(memberships: Memberships, labels: np.ndarray) -> tuple[np.ndarray, float]:
     """EM from a first guess. Returns cells x groups of probabilities, and the log likelihood."""
     cells, places, overall = memberships.cells, memberships.places, memberships.proportions
     own, other = memberships.likelihoods
@@ -100,8 +114,8 @@ def _fit(memberships: Memberships, labels: np.ndarray) -> tuple[np.ndarray, floa
                 np.bincount(at, weights * values[inside], overall.size).reshape(overall.shape)
                 for values in (own, other)
             )
-            # Half a cell of the whole population keeps every state possible in every group.
-            counts = shares * (for_own + for_rest.sum(axis=1, keepdims=True) - for_rest) + overall / 2
+            # One cell of the whole population keeps every state possible in every group.
+            counts = shares * (for_own + for_rest.sum(axis=1, keepdims=True) - for_rest) + overall
             shares[:] = counts / counts.sum(axis=1, keepdims=True)
             likelihood = other + shares.ravel()[places] * (own - other)
             logs[:, group] = np.bincount(cells, np.log(likelihood), len(labels))
@@ -109,3 +123,32 @@ def _fit(memberships: Memberships, labels: np.ndarray) -> tuple[np.ndarray, floa
         totals = np.logaddexp.reduce(logs, axis=1)
         probabilities = np.exp(logs - totals[:, None])
     return probabilities, float(totals.sum())
+
+
+def name_modules(memberships: Memberships, labels: np.ndarray) -> list[str | None]:
+    """Name each region by the cut through the groups, in the order of their levels, that explains it best."""
+    from scipy.special import chdtrc
+
+    n_groups = labels.max() + 1
+    known = labels[memberships.cells] >= 0
+    places = (memberships.regions * n_groups + labels[memberships.cells])[known]
+    deviations = memberships.deviations()[known]
+    counts, sums, squares = (
+        np.bincount(places, deviations**power, len(memberships.rates) * n_groups).reshape(-1, n_groups)
+        for power in range(3)
+    )
+    order = np.argsort(sums / (counts + 1), axis=1, kind="stable")
+    n_below, below = (np.take_along_axis(values, order, axis=1).cumsum(axis=1) for values in (counts, sums))
+    n_cells, total = np.maximum(n_below[:, -1:], 1), below[:, -1:]
+    explained = (below - n_below * total / n_cells) ** 2 * n_cells / np.maximum(n_below * (n_cells - n_below), 1)
+    variance = np.maximum(squares.sum(axis=1) / n_cells[:, 0] - (total / n_cells)[:, 0] ** 2, 1e-12)
+    cuts = explained[:, :-1].argmax(axis=1)
+    follows = chdtrc(1, explained.max(axis=1) / variance) < _MODULE_PVALUE / (n_groups - 1)
+    sizes = np.bincount(labels[labels >= 0])
+
+    def name(groups: np.ndarray, cut: int) -> str:
+        low, high = groups[: cut + 1], groups[cut + 1 :]
+        side, word = (low, "low") if sizes[low].sum() <= sizes[high].sum() else (high, "high")
+        return f"{'+'.join(map(str, sorted(side)))} {word}"
+
+    return [name(groups, cut) if ok else None for groups, cut, ok in zip(order, cuts, follows, strict=True)]

@@ -9,112 +9,132 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import csr_matrix, vstack
+from threadpoolctl import threadpool_limits
 
 from ..._genome.intervals import Intervals
-from .components import best_apart, count_components, leading_components
-from .discount import MARGIN, Discount
+from ..._model.dependence import FAR
+from ..selection import best_apart
+from ..svd import truncated_svd
+from .noise import MOST_NOISE
 
-_N_FOLDS = 12
-_MAX_GUIDES = 2000
+MAX_REGIONS, MAX_COMPONENTS = 2000, 30
+"""Bounds on the time: the regions that describe the cells, and the components that are sought in them."""
+
 _GUIDE_PVALUE = 0.1
-_HALF_WEIGHT_PVALUE = 0.04
-_CLEAR_DRIFT = 0.15
-_MOST_DEVIATIONS = 3
-_SATURATING_VARIANCE = 2
+"""A region's weight in the components falls to 0 at this p-value. With equal weights, 8 types give a third less."""
+_N_FOLDS = 12
+"""With 6, a tenth less is found at low coverage."""
+_CLEARANCE = 1.05
+"""The largest singular value of noise varies by a few percent between draws."""
 
 
 @dataclass(frozen=True)
-class ResidualSums:
-    """Weighted sums of calls minus their sites' means, as regions x cells in the layout of a CSR matrix."""
+class Residuals:
+    """Sums of residuals as regions x cells, laid out like a CSR matrix: plain, less drift, and their variance."""
 
     indptr: np.ndarray
     rows: np.ndarray
-    plain: np.ndarray
-    without_drift: np.ndarray
-    variance: np.ndarray
+    values: np.ndarray
 
     @classmethod
     def of(
-        cls, indptr: np.ndarray, rows: np.ndarray, sums: np.ndarray, variance: np.ndarray, shifts: np.ndarray
-    ) -> "ResidualSums":
-        """From each entry's sum, its binomial variance, and the shift of its cell's global level."""
-        # A state is worth only so many reads, however deeply one cell is read.
-        scale = 1 / (1 + variance / _SATURATING_VARIANCE)
-        without_drift = scale * (sums - variance * shifts)
-        # One stray read on an island must not count as many standard deviations.
-        variance = np.maximum(scale**2 * variance, (without_drift / _MOST_DEVIATIONS) ** 2)
-        values = (array.astype(np.float32) for array in (scale * sums, without_drift, variance))
-        return cls(indptr.astype(np.int32), rows.astype(np.int32), *values)
+        cls,
+        indptr: np.ndarray,
+        rows: np.ndarray,
+        sums: np.ndarray,
+        drifts: np.ndarray,
+        variances: np.ndarray,
+        spread: float,
+    ) -> "Residuals":
+        """From `RegionCells.residuals`, and the `spread` in logits that noise adds to the variances."""
+        scale = 1 / (1 + MOST_NOISE**2 * variances)  # a state is worth only so many reads, however deep the cell
+        values = [scale * sums, scale * (sums - drifts), scale**2 * variances * (1 + spread**2 * variances)]
+        return cls(indptr.astype(np.int32), rows.astype(np.int32), np.array(values, dtype=np.float32))
 
-    def matrix(self, values: np.ndarray, regions: np.ndarray, n_cells: int) -> csr_matrix:
-        return csr_matrix((values, self.rows, self.indptr), shape=(len(self.indptr) - 1, n_cells))[regions].astype(
-            float
-        )
+    def matrices(self, regions: np.ndarray, n_cells: int) -> list[csr_matrix]:
+        shape = len(self.indptr) - 1, n_cells
+        return [csr_matrix((values, self.rows, self.indptr), shape)[regions].astype(float) for values in self.values]
+
+
+Blocks = Sequence[tuple[np.ndarray, Residuals]]
+"""Residuals, each with its regions' places."""
+
+
+def most_significant(regions: Intervals, pvalues: np.ndarray, most: int) -> np.ndarray:
+    """Places of the best regions that overlap no better one, best first."""
+    return best_apart(regions, -np.log(np.maximum(pvalues, np.finfo(float).tiny)).round(4))[:most]
+
+
+def cell_components(matrix: csr_matrix, n_comps: int) -> tuple[np.ndarray, np.ndarray]:
+    """Cells x components, and their singular values, of a regions x cells matrix."""
+    vectors, values, _ = truncated_svd(matrix.T, max(n_comps, 8), np.random.default_rng(0))  # few converge slowly
+    kept = np.flatnonzero(values[:n_comps] > 1e-6 * values[0])
+    return vectors[:, kept], values[kept]
 
 
 def shared_pvalues(
-    blocks: Sequence[tuple[np.ndarray, ResidualSums]],
-    regions: Intervals,
-    own_pvalues: np.ndarray,
-    cell_order: np.ndarray,
-    discount: Discount,
+    blocks: Blocks, regions: Intervals, own_pvalues: np.ndarray, may_guide: np.ndarray, cell_order: np.ndarray
 ) -> np.ndarray:
     """P-values of a score test against the cells' components; NaN where the rest of the genome has none.
 
-    Each block comes with its regions' places. `cell_order` is any order that does not depend on the data set's.
+    Only regions of the mask `may_guide` make components. `cell_order` must not depend on the data set's order.
     """
-    pvalues = np.full(len(regions), np.nan)
-    hopeful = np.flatnonzero(own_pvalues < _GUIDE_PVALUE)
-    guides = hopeful[best_apart(regions[hopeful], own_pvalues[hopeful], _MAX_GUIDES)]
+    pvalues, n_cells = np.full(len(regions), np.nan), len(cell_order)
+    hopeful = np.flatnonzero(may_guide & (own_pvalues < _GUIDE_PVALUE))
+    guides = hopeful[most_significant(regions[hopeful], own_pvalues[hopeful], MAX_REGIONS)]
     if len(guides) < 2:
         return pvalues
-    matrix = _guide_matrix(blocks, guides, len(cell_order))
-    matrix.data /= np.repeat(1 + own_pvalues[guides] / _HALF_WEIGHT_PVALUE, np.diff(matrix.indptr))
-    n_components = count_components(matrix[:, cell_order])
-    if not n_components:
-        return pvalues
-    # Clear drift is fitted in each region, as it need not move all sites alike. Slight drift may be the types' own.
-    known = np.column_stack([np.ones(len(cell_order)), discount.shifts])[:, : 1 + (discount.drift > _CLEAR_DRIFT)]
-    for fold in np.array_split(np.lexsort((regions.ends, regions.starts)), min(_N_FOLDS, len(regions))):
-        first, last = regions.starts[fold].min() - MARGIN, regions.ends[fold].max() + MARGIN
-        outside = (regions.ends[guides] <= first) | (regions.starts[guides] >= last)
-        if not outside.any():
-            continue
-        components = leading_components(matrix[outside], n_components)[0]
-        in_fold = np.zeros(len(regions), dtype=bool)
-        in_fold[fold] = True
-        for places, block in blocks:
-            if len(mine := np.flatnonzero(in_fold[places])):
-                pvalues[places[mine]] = _score_test(block, mine, known, components)
+    matrix = _guide_matrix(blocks, guides, n_cells)
+    matrix.data *= np.repeat(1 - own_pvalues[guides] / _GUIDE_PVALUE, np.diff(matrix.indptr))
+    with threadpool_limits(1):
+        n_comps = _count_components(matrix[:, cell_order])
+        folds = np.array_split(np.lexsort((regions.ends, regions.starts)), min(_N_FOLDS, len(regions)))
+        for fold in folds if n_comps else []:
+            first, last = regions.starts[fold].min() - FAR, regions.ends[fold].max() + FAR
+            outside = (regions.ends[guides] <= first) | (regions.starts[guides] >= last)
+            if not outside.any():
+                continue
+            components, in_fold = cell_components(matrix[outside], n_comps)[0], np.zeros(len(regions), dtype=bool)
+            in_fold[fold] = True
+            for places, block in blocks:
+                if len(mine := np.flatnonzero(in_fold[places])):
+                    pvalues[places[mine]] = score_test(components, *block.matrices(mine, n_cells))
     return np.where(np.isnan(own_pvalues), np.nan, pvalues)
 
 
-def _guide_matrix(blocks: Sequence[tuple[np.ndarray, ResidualSums]], guides: np.ndarray, n_cells: int) -> csr_matrix:
+def score_test(components: np.ndarray, plain: csr_matrix, less_drift: csr_matrix, variances: csr_matrix) -> np.ndarray:
+    """For each row r with variances V, the chi-squared tail of `r' X (X' V X)^-1 X' r`, less that of the mean alone.
+
+    X is a constant and the components. The lesser of two statistics counts, because taking the drift out must not put
+    a difference into a region that has none.
+    """
+    from scipy.special import chdtrc
+
+    n_cells, n_comps = components.shape
+    design = np.column_stack([np.ones(n_cells), components * np.sqrt(n_cells)])
+    information = np.stack([variances @ (design * column[:, None]) for column in design.T], axis=1)
+    information += (1e-6 * information[:, :1, :1] + 1e-12) * np.eye(n_comps + 1)
+    scores = np.stack([plain @ design, less_drift @ design], axis=2)
+    statistics = (scores * np.linalg.solve(information, scores)).sum(axis=1) - scores[:, 0] ** 2 / information[:, :1, 0]
+    return np.maximum(chdtrc(n_comps, statistics.min(axis=1).clip(min=0)), 1e-300)
+
+
+def _count_components(matrix: csr_matrix) -> int:
+    """How many components stand out from those of the same entries with random signs (Hong et al. 2020)."""
+    flipped = matrix.sorted_indices()
+    flipped.data *= np.random.default_rng(0).choice([-1.0, 1.0], flipped.nnz)
+    values, noise = (cell_components(part, MAX_COMPONENTS)[1] for part in (matrix, flipped))
+    return int((values > _CLEARANCE * noise.max(initial=0)).sum())
+
+
+def _guide_matrix(blocks: Blocks, guides: np.ndarray, n_cells: int) -> csr_matrix:
     """The residuals of these regions, in their order, each scaled to the same variance per covered cell."""
     parts, found = [], []
     for places, block in blocks:
         mine = np.flatnonzero(np.isin(places, guides))
-        part = block.matrix(block.without_drift, mine, n_cells)
+        _, part, variances = block.matrices(mine, n_cells)
         n_covered = np.diff(part.indptr)
-        variance = block.matrix(block.variance, mine, n_cells) @ np.ones(n_cells) / n_covered
-        part.data /= np.repeat(np.sqrt(variance), n_covered)
+        part.data /= np.repeat(np.sqrt(variances @ np.ones(n_cells) / n_covered), n_covered)
         parts.append(part)
         found.append(places[mine])
     return vstack(parts, format="csr")[np.argsort(np.concatenate(found))[np.argsort(np.argsort(guides))]]
-
-
-def _score_test(block: ResidualSums, regions: np.ndarray, known: np.ndarray, components: np.ndarray) -> np.ndarray:
-    from scipy.special import chdtrc
-
-    n_cells, n_components = components.shape
-    design = np.column_stack([known, components * np.sqrt(n_cells)])
-    variance = block.matrix(block.variance, regions, n_cells)
-    information = np.stack([variance @ (design * column[:, None]) for column in design.T], axis=1)
-    information += (1e-6 * information[:, :1, :1] + 1e-12) * np.eye(design.shape[1])
-    scores = np.stack([block.matrix(sums, regions, n_cells) @ design for sums in (block.plain, block.without_drift)], 2)
-    by_all, by_known = (
-        (scores[:, :n] * np.linalg.solve(information[:, :n, :n], scores[:, :n])).sum(axis=1)
-        for n in (design.shape[1], known.shape[1])
-    )
-    # Taking the drift out must not put a difference into a region that has none.
-    return np.maximum(chdtrc(n_components, (by_all - by_known).min(axis=1).clip(min=0)), 1e-300)

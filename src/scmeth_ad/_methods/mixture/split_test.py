@@ -3,16 +3,18 @@
 import numpy as np
 
 from ..._support.jit import kernel
-from .discount import LEVELS
 
 _STEPS = np.array([0.35, 0.7, 1.1, 1.6, 2.2, 3.0, 4.5])
 OFFSETS = np.concatenate([-_STEPS, _STEPS, [0]])
+_LOGITS = np.linspace(-6, 6, 301)
+LEVELS = 1 / (1 + np.exp(-_LOGITS))
+"""Site levels are rounded to these, so that functions of them are a small table."""
 
 _N_STEPS, _N_OFFSETS, _N_PAIRS = len(_STEPS), len(OFFSETS), len(_STEPS) ** 2
 _SHIFTED = LEVELS[:, None] * np.exp(OFFSETS)
 _NORMS = 1 - LEVELS[:, None] + _SHIFTED
-# For each level: the logarithm of the norm at each offset, the change in the mean at each, and the variance.
-_TABLE = np.column_stack([np.log(_NORMS), _SHIFTED / _NORMS - LEVELS[:, None], LEVELS * (1 - LEVELS)])
+# For each level: the logarithm of the norm at each offset, and the change in the mean at each.
+_TABLE = np.column_stack([np.log(_NORMS), _SHIFTED / _NORMS - LEVELS[:, None]])
 _LOWEST = -300.0
 """A bound on one cell's log likelihood ratio, so that products of a few cannot underflow."""
 
@@ -22,18 +24,22 @@ def split_statistics(
     first: np.ndarray,
     stop: np.ndarray,
     successes: np.ndarray,
+    variances: np.ndarray,
     weights: np.ndarray,
     levels: np.ndarray,
-    drift: float,
+    spread: float,
 ) -> np.ndarray:
     """Each region's likelihood ratio statistic, of the best two offsets against the best one.
 
-    The region's cells are the entries `indptr[r]:indptr[r + 1]`. An entry has the calls `first:stop`, and
-    `successes` is the sum of their weighted shares.
+    The region's cells are the entries `indptr[r]:indptr[r + 1]`. An entry has the calls `first:stop`, with shares f,
+    weights w and levels m, the `successes` sum(w f) and the variance V = sum(w m (1 - m)). Its log likelihood of the
+    offset d is `sum(w (f d - log(1 - m + m exp(d)))) / (1 + spread^2 V)`.
     """
     statistics = np.empty(len(indptr) - 1)
     scratch = np.empty((np.diff(indptr).max(initial=0), _N_OFFSETS)), np.empty((6, _N_PAIRS))
-    _test_regions(indptr, first, stop, successes, weights, levels, drift**2, OFFSETS, _TABLE, *scratch, statistics)
+    rounded = np.rint((np.log(levels / (1 - levels)).clip(_LOGITS[0], _LOGITS[-1]) - _LOGITS[0]) / np.diff(_LOGITS)[0])
+    entries = indptr, first, stop, successes, 1 / (1 + spread**2 * variances)
+    _test_regions(*entries, weights, rounded.astype(np.int64), OFFSETS, _TABLE, *scratch, statistics)
     return statistics
 
 
@@ -48,9 +54,9 @@ def _test_regions(
     first: np.ndarray,
     stop: np.ndarray,
     successes: np.ndarray,
+    scales: np.ndarray,
     weights: np.ndarray,
     levels: np.ndarray,
-    drift_variance: float,
     offsets: np.ndarray,
     table: np.ndarray,
     ratios: np.ndarray,
@@ -64,14 +70,10 @@ def _test_regions(
             changes[place], singles[place], products[place], pairs[place] = 0.0, 0.0, 1.0, 0.0
         for cell in range(n_cells):
             entry = indptr[region] + cell
-            variance = 0.0
-            for call in range(first[entry], stop[entry]):
-                variance += weights[call] * table[levels[call], 2 * _N_OFFSETS]
-            credit = 1 / (1 + drift_variance * variance)
             for offset in range(_N_OFFSETS):
-                logs[offset] = credit * successes[entry] * offsets[offset]
+                logs[offset] = scales[entry] * successes[entry] * offsets[offset]
             for call in range(first[entry], stop[entry]):
-                weight, level = credit * weights[call], levels[call]
+                weight, level = scales[entry] * weights[call], levels[call]
                 for offset in range(_N_OFFSETS):
                     logs[offset] -= weight * table[level, offset]
                     changes[offset] += weight * table[level, _N_OFFSETS + offset]

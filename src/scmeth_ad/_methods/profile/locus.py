@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._calls.base import Calls
-from .._calls.counting import Unit, count_tiles
-from .._calls.stripes import Stripe
-from .._genome.chromosomes import split_keys
-from .._genome.intervals import Intervals
-from .._genome.tile import Tile, stack
-from .._methods.smallwood.rates import Variability, rate, variability, weight
-from .._support.checks import whole_number
+from ..._calls.base import Calls
+from ..._calls.counting import Unit, count_tiles
+from ..._calls.stripes import Stripe
+from ..._genome.chromosomes import split_keys
+from ..._genome.intervals import Intervals
+from ..._genome.tile import Tile, stack
+from ..._support.checks import whole_number
+from ..smallwood.rates import Variability, rate, variability, weight
 
 MAX_WINDOWS = 5000
 

@@ -2,12 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+from scipy.sparse import csr_matrix
 
 from ..._support.jit import kernel
+from .cells import RegionCells, Regions, Results
+from .noise import MOST_NOISE, Noise
 
-ESTIMATES = ("mean", "between", "between_lower", "between_upper", "of_mean", "of_mean_lower", "of_mean_upper")
+ESTIMATES = (
+    "pooled_mean",
+    *(name + end for name in ("cell_variance", "pooled_mean_variance") for end in ("", "_lower", "_upper")),
+)
+_LARGEST_VARIANCE = 0.25  # of rates between 0 and 1
 _HELD_VALUES = 2**19
 """Regions x samples, and an eighth of cells x samples, that are held at once."""
 
@@ -23,6 +31,41 @@ class Effects:
     level: np.ndarray
     """What is pooled into the mean."""
     level_variance: np.ndarray
+
+
+def cell_variances(regions: Regions, n_samples: int, seed: int) -> tuple[dict[str, np.ndarray], dict[str, csr_matrix]]:
+    """`ESTIMATES` by region, and each cell's posterior mean and variance in each."""
+    return regions.map(partial(_estimate_regions, n_samples, seed), "Variances")[:2]
+
+
+def _estimate_regions(n_samples: int, seed: int, cells: RegionCells) -> Results:
+    successes, failures = cells.posteriors.successes, cells.posteriors.failures
+    size = successes + failures + 2
+    mean = (successes + 1) / size
+    variance = mean * (failures + 1) / size / (size + 1)
+    published = Effects(1 / variance, mean, variance, np.ones(len(mean)), mean, variance)
+    effects = _calibrated_effects(cells, cells.noise) if cells.noise else published
+    estimates = random_effects(cells.posteriors.indptr, effects, n_samples, seed)
+    if cells.noise:
+        estimates[:, 1:] = np.minimum(estimates[:, 1:], _LARGEST_VARIANCE)
+    layers = {"posterior_mean": mean.astype(np.float32), "posterior_variance": variance.astype(np.float32)}
+    return dict(zip(ESTIMATES, estimates.T, strict=True)), layers, None
+
+
+def _calibrated_effects(cells: RegionCells, noise: Noise) -> Effects:
+    posteriors = cells.posteriors
+    reads = posteriors.successes + posteriors.failures
+    sums, _, variances = cells.residuals(noise)
+    level = (posteriors.per_region(np.add, posteriors.successes) + 0.5) / (posteriors.per_region(np.add, reads) + 1)
+    return Effects(
+        weight=(reads / (1 + MOST_NOISE**2 * variances)) ** 2,
+        deviation=sums / reads,
+        noise=(variances + (noise.drift * variances) ** 2) / reads**2,
+        # A site's variance over all cells already holds the variance between them, which is all that one read shows.
+        gain=np.maximum(1 - 1 / reads, 0),
+        level=posteriors.successes / reads,
+        level_variance=np.repeat(level * (1 - level), posteriors.n_cells) / reads,
+    )
 
 
 def random_effects(indptr: np.ndarray, effects: Effects, n_samples: int, seed: int) -> np.ndarray:

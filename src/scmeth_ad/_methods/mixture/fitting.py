@@ -1,0 +1,97 @@
+"""Fitting and testing the mixture in every region."""
+
+from functools import partial
+
+import numpy as np
+from scipy.sparse import csr_matrix
+
+from ..._genome.intervals import Intervals
+from ..multiple_testing import benjamini_hochberg
+from .cells import RegionCells, Regions, Results
+from .em import Mixtures, Posteriors
+from .shared_splits import Residuals, shared_pvalues
+from .split_test import split_pvalues, split_statistics
+
+_PUBLISHED_GAP = 0.1
+_SHARED_FACTOR = 1.5
+"""The price of a second test. The region's own test uses under a third of its level."""
+
+
+def fit_mixtures(
+    regions: Regions, n_states: int, places: Intervals, may_guide: np.ndarray, cell_order: np.ndarray, *, choose: bool
+) -> tuple[dict[str, np.ndarray], dict[str, csr_matrix]]:
+    """Results by region and by cell and region, for `n_states` or, with `choose`, for the best number up to that.
+
+    `places`, `may_guide` and `cell_order` are for `shared_pvalues`.
+    """
+    table, layers, residuals = regions.map(partial(_fit, n_states, choose), "Fitting mixtures")
+    table["pvalue"] = own = table["own_pvalue"]
+    if regions.model:
+        table["pvalue"] = np.fmin(own, _SHARED_FACTOR * shared_pvalues(residuals, places, own, may_guide, cell_order))
+    return table, layers
+
+
+def call_regions(
+    table: dict[str, np.ndarray], n_tests: int, alpha: float, min_cells: int, min_difference: float, *, published: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Q-values, and which regions are subset specific."""
+    qvalues = benjamini_hochberg(table["pvalue"], n_tests)
+    called = (qvalues < alpha) & (table["n_cells"] >= min_cells) & (table["difference"] >= min_difference)
+    return qvalues, called & (table["gap"] > _PUBLISHED_GAP) if published else called
+
+
+def _fit(most: int, choose: bool, cells: RegionCells) -> Results:
+    from scipy.special import chdtrc
+
+    posteriors, noise, n_cells = cells.posteriors, cells.noise, cells.posteriors.n_cells
+    fit_with = partial(posteriors.fit, width=most, published=noise is None)
+    single = fit_with(1)
+    fit = tested = fit_with(2 if choose else most)
+    if choose:
+        fit = fit_with(1)
+        _choose_by_bic(posteriors, fit, tested, published=noise is None)
+        tested.adopt(fit, fit.n_states > 2)
+    if noise:
+        spans = posteriors.indptr, cells.calls.first, cells.calls.stop
+        sums, drifts, variances = cells.residuals(noise)
+        lrt = split_statistics(*spans, posteriors.successes, variances, noise.weights, noise.levels, noise.spread)
+        pvalues = split_pvalues(lrt)
+        residuals = Residuals.of(posteriors.indptr, cells.rows, sums, drifts, variances, noise.spread)
+    else:
+        lrt = np.where((n_cells > 1) & (most > 1), 2 * (tested.log_likelihood - single.log_likelihood), np.nan)
+        pvalues, residuals = chdtrc(np.maximum(2 * tested.n_states - 2, 1), np.maximum(lrt, 0)), None
+
+    states, probabilities, (sizes, sums, lowest, highest) = posteriors.memberships(fit, cells.observed)
+    occupied = sizes > 0
+    split = occupied.sum(axis=1) > 1
+    difference = fit.rates.max(axis=1, where=occupied, initial=0) - fit.rates.min(axis=1, where=occupied, initial=1)
+    gaps = np.minimum.accumulate(lowest, axis=1)[:, :-1] - highest[:, 1:]
+    norm = posteriors.log_norm()
+    table = {
+        "n_cells": n_cells,
+        "n_states": fit.n_states,
+        "lrt": lrt,
+        "own_pvalue": pvalues,
+        "bic": fit.bic(n_cells) - 2 * norm,
+        "bic_single": single.bic(n_cells) - 2 * norm,
+        "difference": np.where(split, difference, np.nan),
+        "gap": np.where(split, gaps.min(axis=1, initial=np.inf), np.nan),
+        "converged": fit.converged,
+        "rates": fit.rates,
+        "proportions": fit.proportions,
+        "levels": np.where(occupied, sums / np.maximum(sizes, 1), np.nan),
+        "sizes": sizes.astype(np.int32),
+    }
+    return table, {"state": states, "probability": probabilities}, residuals
+
+
+def _choose_by_bic(cells: Posteriors, best: Mixtures, candidate: Mixtures, *, published: bool) -> None:
+    """Improve `best` with two states and more. A region goes on while its last state earned half of its penalty."""
+    n_cells, most = cells.n_cells, best.rates.shape[1]
+    for n_states in range(2, most + 1):
+        loss = candidate.bic(n_cells) - best.bic(n_cells)
+        best.adopt(candidate, (loss < 0) & (n_cells >= n_states))
+        going = loss < np.log(np.maximum(n_cells, 1))
+        if n_states == most or not going.any():
+            return
+        candidate = cells.fit(n_states + 1, most, published=published, where=going)
