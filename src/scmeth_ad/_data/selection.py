@@ -34,6 +34,36 @@ def groups_of(adata: AnnData, groupby: str) -> pd.Categorical:
     return groups.rename_categories([str(name) for name in groups.categories])
 
 
+def holds_labels(adata: AnnData, key: str) -> bool:
+    """Whether a column names groups, as the numbers of clusters do, and does not measure something, as ages do.
+
+    Numbers are labels if there are at most two, or if they are whole, shared by cells, and count up with few gaps.
+    """
+    values = column(adata, "obs", key).dropna()
+    if values.dtype.kind not in "iuf" or len(seen := np.unique(values.to_numpy(float))) <= 2:
+        return True
+    counting = seen[-1] - seen[0] == len(seen) - 1 or (seen[0] < 10 and seen[-1] < 2 * len(seen) + 10)
+    return bool(counting and (seen == seen.round()).all() and 2 * len(seen) <= max(len(values), 20))
+
+
+def require_labels(adata: AnnData, groupby: str, advice: str) -> None:
+    """Raise, with advice on the right call, if a column holds measurements."""
+    if not holds_labels(adata, groupby):
+        values = adata.obs[groupby]
+        raise ValueError(
+            f"adata.obs[{groupby!r}] holds numbers from {values.min():g} to {values.max():g}, not labels. {advice} "
+            f"If its {values.nunique():,} values do name groups, convert it with .astype('category')."
+        )
+
+
+def numbers_of(adata: AnnData, key: str, advice: str = "") -> np.ndarray:
+    """A numeric column as floats, with NaN for what is missing or infinite."""
+    if (values := column(adata, "obs", key)).dtype.kind not in "iuf":
+        raise ValueError(f"adata.obs[{key!r}] holds labels, not numbers. Convert it with .astype(float). {advice}")
+    numbers = values.to_numpy(float, na_value=np.nan)
+    return np.where(np.isfinite(numbers), numbers, np.nan)
+
+
 def has_coordinates(adata: AnnData) -> bool:
     """Whether every variable has a place in the genome."""
     return all(name in adata.var and not adata.var[name].isna().any() for name in slots.COORDINATES)

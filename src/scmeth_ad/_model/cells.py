@@ -60,6 +60,14 @@ class CellLevels:
         """How far each cell's methylation lies above the sites' levels, on average over the genome."""
         return self.curves @ self.powers[:3]
 
+    def among_themselves(self) -> "CellLevels":
+        """The same cells, against site levels that are their own means. For cells that were taken from a larger set."""
+        mean, deviation = self.powers[1], np.sqrt(max(self.powers[2] - self.powers[1] ** 2, 1e-6))
+        old = np.linspace(max(mean - 2 * deviation, 0), min(mean + 2 * deviation, 1), 5)
+        expected = old + self.curves @ np.vander(old, 3, increasing=True).T
+        new = np.average(expected, axis=0, weights=self.coverage + 1)
+        return replace(self, curves=((expected - new) @ np.linalg.pinv(np.vander(new, 3, increasing=True)).T).round(7))
+
     @property
     def floors(self) -> np.ndarray:
         """Each cell's share at unmethylated sites, less that of the average cell: failed conversion."""

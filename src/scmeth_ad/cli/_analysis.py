@@ -186,5 +186,4 @@ def _find_markers(regions: AnnData, settings: Settings) -> pd.DataFrame | None:
         return None
     say(f"Ranking markers of {n_clusters} clusters")
     tl.rank_regions_groups(regions, slots.LEIDEN, batch_key=settings.batch_key, n_jobs=settings.n_jobs)
-    markers = get.markers(regions, max_qvalue=0.05)
-    return markers.join(regions.var.filter(["nearest_gene", "gene_distance"]), on="name")
+    return get.markers(regions, max_qvalue=0.05)

@@ -7,7 +7,8 @@ import pandas as pd
 from anndata import AnnData
 
 from .._data import slots
-from .._data.record import settings
+from .._data.record import fingerprint, settings
+from .._data.selection import groups_of
 from .._genome.chromosomes import some_names
 from .._support.checks import whole_number
 
@@ -28,7 +29,7 @@ def markers(
     adata
         An AnnData with a ranking.
     group
-        One group or several. By default all that were tested.
+        One group or several. By default all that were tested and still have cells.
     key
         The ranking's key in `.uns`.
     n_top
@@ -41,13 +42,14 @@ def markers(
     Returns
     -------
     The columns of :func:`~scmeth_ad.tl.find_dmrs`, and the variable's `name`, by group and in rank order.
-    Coordinates are there if `.var` has them. Variables that were not tested, or have since been removed, are left out.
+    Coordinates, and the `nearest_gene` and `gene_distance` of :func:`~scmeth_ad.tl.annotate`, are there if `.var` has
+    them. Variables that were not tested, or have since been removed, are left out.
 
     Examples
     --------
     >>> adata = scm.datasets.simulate()
     >>> scm.pp.window_counts(adata, size=2000, step=2000)
-    >>> scm.tl.rank_regions_groups(adata, "cell_type", direction="lower")
+    >>> scm.tl.rank_regions_groups(adata, "cell_type")
     >>> bool((scm.get.markers(adata, "type_0", n_top=5)["difference"] < -0.3).all())
     True
     """
@@ -56,14 +58,18 @@ def markers(
     if not set(slots.RANKING_FIELDS.values()) <= set(ranking):
         raise ValueError(f"adata.uns[{key!r}] holds no ranking of regions. Run scm.tl.rank_regions_groups first.")
     n_top = None if n_top is None else whole_number("n_top", n_top)
-    tested = ranking["names"].dtype.names
+    tested, groupby = ranking["names"].dtype.names, ranking["params"]["groupby"]
+    if groupby in adata.obs and ranking.get(slots.MADE_FROM) != fingerprint(adata.obs_names):
+        tested = [name for name in tested if name in groups_of(adata, groupby).categories]
+        if not tested:
+            raise ValueError("None of the ranked groups has cells left. Run scm.tl.rank_regions_groups again.")
     several = isinstance(group, Iterable) and not isinstance(group, str)
     groups = tested if group is None else [str(name) for name in (group if several else [group])]  # type: ignore[union-attr]
     if not groups or not set(groups) <= set(tested):
-        raise ValueError(f"The ranking has the groups {some_names(tested, 30)}, not {group!r}.")
+        raise ValueError(f"The ranking has cells of the groups {some_names(tested, 30)}, not {group!r}.")
     # A name that several variables share does not tell whose coordinates are meant.
-    coordinates = adata.var[[name for name in slots.COORDINATES if name in adata.var]]
-    coordinates = coordinates[~coordinates.index.duplicated(keep=False)]
+    known = adata.var[~adata.var_names.duplicated(keep=False)]
+    coordinates, genes = known.filter(slots.COORDINATES), known.filter(["nearest_gene", "gene_distance"])
     tables = []
     for name in groups:
         table = pd.DataFrame({column: ranking[field][name] for column, field in slots.RANKING_FIELDS.items()})
@@ -77,4 +83,4 @@ def markers(
         places = coordinates.reindex(names[rows]).reset_index(drop=True)
         places = places.assign(name=names[rows], group=name, reference=ranking["params"]["reference"])
         tables.append(places.join(table.iloc[rows].reset_index(drop=True)))
-    return pd.concat(tables, ignore_index=True)
+    return pd.concat(tables, ignore_index=True).join(genes, on="name")

@@ -10,4 +10,5 @@ from ._pca import pca as pca
 from ._profile import profile as profile
 from ._rank_regions import rank_regions_groups as rank_regions_groups
 from ._subpopulations import subpopulations as subpopulations
+from ._trends import find_trends as find_trends
 from ._variability import differential_variability as differential_variability

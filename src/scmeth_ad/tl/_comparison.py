@@ -1,7 +1,7 @@
-"""Reading which groups of cells the user wants compared."""
+"""Reading from `.obs` what the user wants tested, and against what."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -9,174 +9,177 @@ from anndata import AnnData
 
 from .._calls.base import Calls
 from .._calls.pooling import calls_of
-from .._data import slots
-from .._data.selection import groups_of, name_order
+from .._data.selection import column, groups_of, name_order, numbers_of, require_labels
+from .._data.source import Source
 from .._genome.chromosomes import some_names
-from .._methods.differential.design import FEW_UNITS, Contrast, Design, sample_units, shared_batches, with_relabellings
-from .._methods.differential.global_level import GlobalLevels
-from .._methods.differential.group_sums import GroupResiduals, global_levels
-from .._support.checks import TooLittleDataError
+from .._methods.differential.design import N_RELABELLINGS, Design, Nuisance, plan
+from .._methods.differential.pieces import Observer
+from .._methods.differential.regions import compare_cells
+from .._support.checks import TooLittleDataError, whole_number
 from .._support.log import logger, warn
 
 Groups = str | int | Iterable[str | int] | None
+Covariates = str | Sequence[str] | None
 REST = "rest"
-
-_NOTABLE_GAP = 0.05
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """Groups that are each compared with all other cells among `rows`, which are row numbers of the AnnData."""
+    """A design, with a name for each of its contrasts and for their reference. A trend has no reference."""
 
     names: list[str]
-    rows: np.ndarray
+    reference: str | None
     design: Design
 
-    def calls(self, calls: Calls) -> Calls:
-        return calls_of(calls, self.rows)
+    @property
+    def rows(self) -> np.ndarray:
+        """The compared cells, in the order of the AnnData."""
+        return np.sort(self.design.nuisance.rows)
 
-    def residuals(self, calls: Calls, *, adjust_global: bool, n_jobs: int | None) -> GroupResiduals:
-        """What sums the residuals of these calls. Logs differences in global level that it takes out."""
-        levels = global_levels(calls, n_jobs=n_jobs) if adjust_global else GlobalLevels.equal(calls.n_cells)
-        shifts = levels.shifts
-        groups = self.design.groups[self.design.classes]
-        for name, contrast in zip(self.names, self.design.contrasts, strict=True):
-            gap = shifts[groups == contrast.group].mean() - shifts[groups != contrast.group].mean()
-            if abs(gap) > _NOTABLE_GAP:
-                message = "The global level of %r differs by %+.2f. Only differences beyond that are called."
-                logger.info(message, name, gap)
-        return GroupResiduals(self.design, levels)
+    @property
+    def numbers(self) -> np.ndarray:
+        """The place in the design of each of `rows`."""
+        return np.argsort(self.design.nuisance.rows)
+
+    def observed(self, source: Source) -> tuple[Calls, Observer]:
+        """The compared cells' calls and model. Counts in chosen regions do not show a floor."""
+        model = source.model.take(self.rows)
+        model = replace(model, cells=model.cells.among_themselves())
+        return calls_of(source.calls, self.rows), Observer(model, self.numbers, source.has_positions)
+
+    def global_differences(self, source: Source) -> dict[str, dict[str, float]]:
+        """For each contrast, the test of the cells' global levels."""
+        results = compare_cells(self.design, source.model.cells.means[self.design.nuisance.rows])
+        kept = ("mean_group", "mean_reference") * (self.reference is not None) + ("difference", "pvalue")
+        return {name: {key: row[key] for key in kept} for name, row in zip(self.names, results, strict=True)}
 
 
-def plan_comparisons(
-    adata: AnnData,
-    groupby: str,
-    wanted: Groups,
-    *,
-    reference: str | int,
-    batch_key: str | None,
-    min_cells: int,
-    sample_key: str | None = None,
-    n_relabellings: int = 0,
-    rng: int | np.random.Generator | None = 0,
-) -> list[Comparison]:
-    """One comparison for all groups against the rest, or one for each against a named reference.
-
-    A group that cannot be tested is an error if it was asked for by name, and otherwise left out with a warning.
-    With no relabellings, few cells are treated like many.
-    """
-    labels = groups_of(adata, groupby)
-    names, groups = list(labels.categories), labels.codes.astype(np.int64)
-    samples, batches = (_codes(adata, key) for key in (sample_key, batch_key))
-    labelled = (groups >= 0) & (samples >= 0) & (batches >= 0)
-    if n_lost := int((~labelled & (groups >= 0)).sum()):
-        warn(f"{n_lost:,} cells have a group but no sample or batch, and take no part.")
-    if len(names) < 2:
-        raise ValueError(f"A comparison needs two groups, and adata.obs[{groupby!r}] has: {some_names(names)}.")
-    against = None if reference == REST else _number(reference, names, groupby)
-    if wanted is None:
-        chosen = [number for number in range(len(names)) if number != against]
+def tell_global_differences(results: dict[str, dict[str, float]], advice: str) -> None:
+    """Log all, and the clearest that are significant as a warning, which Python prints unasked."""
+    lines = {
+        name: f"{name}: {row['difference']:+.3f}"
+        + (f" ({row['mean_group']:.3f} against {row['mean_reference']:.3f})" if "mean_group" in row else "")
+        + f", p = {row['pvalue']:.2g}"
+        for name, row in sorted(results.items(), key=lambda item: item[1]["pvalue"])
+    }
+    clear = [line for name, line in lines.items() if results[name]["pvalue"] * len(results) < 0.05]
+    if clear:
+        logger.warning("The global level differs. %s. %s", "; ".join(clear[:5]) + "; ..." * (len(clear) > 5), advice)
     else:
-        listed = wanted if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]
-        chosen = list(dict.fromkeys(_number(name, names, groupby) for name in listed))
-        if against in chosen or not chosen:
+        logger.info("The global level does not differ clearly. %s.", "; ".join(lines.values()))
+
+
+class Planner:
+    """Makes the designs for an AnnData, from the arguments that all tests share."""
+
+    def __init__(
+        self,
+        adata: AnnData,
+        *,
+        sample_key: str | None,
+        batch_key: str | None,
+        covariates: Covariates,
+        min_cells: int,
+        rng: int | np.random.Generator | None,
+        n_relabellings: int = N_RELABELLINGS,
+    ) -> None:
+        self.adata, self.batch_key, self.n_relabellings = adata, batch_key, n_relabellings
+        self.min_cells = whole_number("min_cells", min_cells, minimum=2)
+        self.seed = int(np.random.default_rng(rng).integers(2**63))
+        keys = [covariates] if isinstance(covariates, str) else list(covariates if covariates is not None else [])
+        terms = {k: (numbers_of if column(adata, "obs", k).dtype.kind in "iuf" else _codes)(adata, k) for k in keys}
+        if batch_key is not None:
+            terms = {batch_key: _codes(adata, batch_key)} | {k: v for k, v in terms.items() if k != batch_key}
+        self.terms = pd.DataFrame(terms, index=range(adata.n_obs))
+        self.samples = None if sample_key is None else _codes(adata, sample_key)
+        complete = self.terms.notna().all(axis=1) & (self.terms.select_dtypes("integer") >= 0).all(axis=1)
+        self.complete = complete.to_numpy() & (self.samples is None or self.samples >= 0)
+
+    def groups(self, groupby: str, wanted: Groups, reference: Groups) -> list[Comparison]:
+        """One comparison for all groups against the rest, or one for each against a named reference.
+
+        A group that cannot be tested is an error if it was asked for by name, and otherwise left out with a warning.
+        """
+        if wanted is None:
+            require_labels(self.adata, groupby, f"For a trend, use scm.tl.find_trends(adata, {groupby!r}).")
+        labels = groups_of(self.adata, groupby)
+        names, groups = list(labels.categories), labels.codes
+        if len(names) < 2:
+            raise TooLittleDataError(f"A comparison needs two groups, and {groupby!r} has: {some_names(names)}.")
+        to_rest = reference is None or (isinstance(reference, str) and reference == REST and REST not in names)
+        against = [] if to_rest else _numbers(reference, names, groupby)
+        chosen = sorted({*range(len(names))} - {*against}) if wanted is None else _numbers(wanted, names, groupby)
+        if not chosen or set(chosen) & set(against):
             raise ValueError(f"Name a group other than the reference, {reference!r}.")
+        label = ", ".join(names[number] for number in against) or (REST if REST not in names else "all others")
 
-    seed = int(np.random.default_rng(rng).integers(2**63))
-    comparisons, problems = [], []
-    for numbers in [chosen] if against is None else [[number] for number in chosen]:
-        rows = np.flatnonzero(labelled if against is None else labelled & np.isin(groups, [*numbers, against]))
-        few_cells = sample_key is None and n_relabellings > 0 and len(rows) <= FEW_UNITS
-        # Cells go by name, so that their order does not change the relabellings.
-        units = np.argsort(name_order(adata.obs_names[rows])) if few_cells else samples[rows]
-        table, classes = np.unique(np.column_stack([groups[rows], batches[rows], units]), axis=0, return_inverse=True)
-        planner = _Planner(table, np.bincount(classes.ravel()), min_cells, n_relabellings, seed)
-        contrasts = []
-        for number in numbers:
-            try:
-                planner.require_cells(number, in_batches=batch_key is not None)
-                contrasts.append(
-                    planner.of_cells(number, few_cells) if sample_key is None else planner.of_samples(number)
-                )
-            except _UntestableError as error:
-                other = "the rest" if against is None else repr(names[against])
-                problems.append(f"Cannot test {names[number]!r} against {other}: {error}")
-        if contrasts:
-            design = Design(classes.ravel(), table[:, 0], table[:, 1], contrasts, min_cells)
-            comparisons.append(Comparison([names[contrast.group] for contrast in contrasts], rows, design))
-    if problems and (wanted is not None or not comparisons):
-        raise TooLittleDataError(problems[0])
-    if problems:
-        warn(" ".join(problems[:3]) + f" Groups left out: {len(problems):,}.")
-    return comparisons
+        labelled, comparisons, problems = self._usable(groups >= 0), [], []
+        for numbers in [chosen] if to_rest else [[number] for number in chosen]:
+            nuisance = self._nuisance(labelled & (to_rest or np.isin(groups, [*numbers, *against])))
+            parts = {}
+            for number in numbers:
+                target = (groups[nuisance.rows] == number).astype(float)
+                try:
+                    self._require_cells(nuisance, target)
+                    parts[number] = plan(nuisance, target[:, None], self.n_relabellings, self.seed)
+                except ValueError as error:
+                    other = "the rest" if to_rest else repr(label)
+                    problems.append(type(error)(f"Cannot test {names[number]!r} against {other}: {error}"))
+            if parts:
+                targets = np.equal.outer(groups[nuisance.rows], list(parts))[..., None].astype(float)
+                design = Design.of(nuisance, targets, list(parts.values()), self.min_cells)
+                comparisons.append(Comparison([names[number] for number in parts], label, design))
+        if problems and (wanted is not None or not comparisons):
+            raise problems[0]
+        if problems:
+            warn(" ".join(map(str, problems[:3])) + f" Groups left out: {len(problems):,}.")
+        return comparisons
+
+    def trend(self, key: str, values: np.ndarray, shapes_of: Callable[[np.ndarray], np.ndarray]) -> Comparison:
+        """`shapes_of` gives cells x shapes from the usable cells' values."""
+        nuisance = self._nuisance(self._usable(~np.isnan(values)))
+        try:
+            if len(nuisance.rows) < 2 * self.min_cells or not np.ptp(values[nuisance.rows]):
+                raise TooLittleDataError(f"it needs {2 * self.min_cells} cells, with at least two values among them.")
+            shapes = shapes_of(values[nuisance.rows])
+            part = plan(nuisance, shapes, self.n_relabellings, self.seed)
+        except ValueError as error:
+            raise type(error)(f"Cannot test {key!r}: {error}") from None
+        return Comparison([key], None, Design.of(nuisance, shapes[:, None], [part], self.min_cells))
+
+    def _usable(self, labelled: np.ndarray) -> np.ndarray:
+        if n_lost := int((labelled & ~self.complete).sum()):
+            warn(f"{n_lost:,} cells lack a sample, batch or covariate, and take no part.")
+        if not (labelled & self.complete).any():
+            raise TooLittleDataError("No cell has a value in all the columns that the test needs.")
+        return labelled & self.complete
+
+    def _nuisance(self, used: np.ndarray) -> Nuisance:
+        # Cells go by name, so that their order changes neither sums nor relabellings.
+        rows = np.flatnonzero(used)[name_order(self.adata.obs_names[used])]
+        return Nuisance.of(self.terms.iloc[rows], None if self.samples is None else self.samples[rows])
+
+    def _require_cells(self, nuisance: Nuisance, target: np.ndarray) -> None:
+        sizes = np.array([np.bincount(nuisance.strata, side) for side in (target, 1 - target)])
+        shared = sizes.all(axis=0)
+        own, other = sizes[:, shared | ~shared.any()].sum(axis=1).astype(int)
+        if min(own, other) < self.min_cells:
+            where = f" that share a value of {nuisance.stratified!r}" * bool(shared.any() and not shared.all())
+            raise TooLittleDataError(
+                f"they have {own:,} and {other:,} cells{where}, which is too few: "
+                f"each needs at least min_cells={self.min_cells}. Merge small groups or leave them out."
+            )
 
 
-def _codes(adata: AnnData, key: str | None) -> np.ndarray:
+def _codes(adata: AnnData, key: str) -> np.ndarray:
     """Labels numbered by name, so that the order of the categories does not matter."""
-    if key is None:
-        return np.zeros(adata.n_obs, dtype=np.int64)
     labels = groups_of(adata, key)
     return labels.reorder_categories(sorted(labels.categories)).codes.astype(np.int64)
 
 
-def _number(name: object, names: list[str], groupby: str) -> int:
-    if str(name) not in names:
-        raise ValueError(f"adata.obs[{groupby!r}] has no cells of the group {name!r}. It has: {some_names(names, 30)}.")
-    return names.index(str(name))
-
-
-class _UntestableError(Exception):
-    """Why a group cannot be tested."""
-
-
-@dataclass(frozen=True)
-class _Planner:
-    """Makes contrasts between classes. `table` has each one's group, batch and sample, and `sizes` its cells."""
-
-    table: np.ndarray
-    sizes: np.ndarray
-    min_cells: int
-    n_relabellings: int
-    seed: int
-
-    def require_cells(self, group: int, *, in_batches: bool) -> None:
-        in_group = self.table[:, 0] == group
-        sizes = self.sizes * shared_batches(in_group, self.table[:, 1]) if in_batches else self.sizes
-        own, other = sizes[in_group].sum(), sizes[~in_group].sum()
-        if in_batches and own == 0:
-            raise _UntestableError("no batch holds cells of both, so a difference cannot be told from a batch effect.")
-        if min(own, other) < self.min_cells:
-            raise _UntestableError(
-                f"they have {own:,} and {other:,} cells{' in shared batches' * in_batches}, which is too few: "
-                f"each needs at least min_cells={self.min_cells}. Merge small groups or leave them out."
-            )
-
-    def of_cells(self, group: int, relabel: bool) -> Contrast:
-        return self._contrast(group, None, self.table[:, 1], self.table[:, 0] == group, relabel)
-
-    def of_samples(self, group: int) -> Contrast:
-        units, strata, sides = sample_units(self.table[:, 0] == group, self.table[:, 1], self.table[:, 2])
-        compared = sides[shared_batches(sides, strata)]
-        contrast = self._contrast(group, units, strata, sides, len(compared) <= FEW_UNITS) if len(compared) else None
-        if contrast is None or min(compared.sum(), (~compared).sum()) < 2 or len(contrast.sides) == 2:
-            raise _UntestableError(
-                f"they have {compared.sum()} and {(~compared).sum()} samples that can be compared, which is too few: "
-                "each needs at least 2 of its own, or 3 that hold both. Without sample_key, cells are the units."
-            )
-        return contrast
-
-    def _contrast(
-        self, group: int, units: np.ndarray | None, strata: np.ndarray, sides: np.ndarray, relabel: bool
-    ) -> Contrast:
-        if not relabel:
-            return Contrast(group, units, strata, sides[None])
-        order = np.argsort(self.table[:, 2]) if units is None else np.arange(len(sides))
-        drawn = with_relabellings(sides[order], strata[order], self.n_relabellings, np.random.default_rng(self.seed))
-        return Contrast(group, units, strata, drawn[:, np.argsort(order)])
-
-
-def details_frame(details: np.ndarray) -> pd.DataFrame:
-    """The difference, then both sides' means, cells and sites, from rows of the last six."""
-    frame = pd.DataFrame(details, columns=slots.DETAILS).astype(dict.fromkeys(slots.DETAILS[2:], np.int64))
-    frame.insert(0, "difference", details[:, 0] - details[:, 1])
-    return frame
+def _numbers(given: Groups, names: list[str], groupby: str) -> list[int]:
+    listed = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    for name in listed or [given]:
+        if str(name) not in names:
+            raise ValueError(f"{groupby!r} has no cells of the group {name!r}. It has: {some_names(names, 30)}.")
+    return list(dict.fromkeys(names.index(str(name)) for name in listed))

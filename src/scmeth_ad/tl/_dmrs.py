@@ -1,4 +1,4 @@
-"""Differentially methylated regions of free width."""
+"""Regions of free width that differ between groups, or change along a variable."""
 
 from collections.abc import Sequence
 
@@ -6,14 +6,17 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._data.calls import get_calls
+from .._data import slots
 from .._data.record import is_non_cpg
-from .._genome.chromosomes import MAX_LENGTH, Genome
-from .._methods.differential.design import N_RELABELLINGS
-from .._methods.differential.dmr_scan import Dmrs, scan
+from .._data.source import Source
+from .._genome.chromosomes import MAX_LENGTH
+from .._genome.intervals import Intervals
+from .._methods.differential.scan import default_sizes, scan
 from .._support.checks import whole_number
 from .._support.log import warn
-from ._comparison import REST, Groups, details_frame, plan_comparisons
+from ._comparison import Comparison, Covariates, Groups, Planner, tell_global_differences
+
+TESTED = ["beyond_global", "score", "pvalue", "qvalue"]
 
 
 def find_dmrs(
@@ -21,12 +24,13 @@ def find_dmrs(
     groupby: str,
     *,
     group: Groups = None,
-    reference: str | int = REST,
+    reference: Groups = None,
     sample_key: str | None = None,
     batch_key: str | None = None,
+    covariates: Covariates = None,
     size: int | Sequence[int] | None = None,
     min_cells: int = 3,
-    adjust_global: bool = True,
+    adjust_global: bool = False,
     rng: int | np.random.Generator | None = 0,
     n_jobs: int | None = None,
 ) -> pd.DataFrame:
@@ -39,33 +43,36 @@ def find_dmrs(
     .. math:: S = \sum w (g - \bar g) (r - \bar r),
 
     and its p-value is that of shuffling the labels: from the variance and skewness between the window's cells or,
-    with up to 40 units, from relabellings of them, pooled over all windows. Regions grow from the best windows, site
-    by site. A region has the p-value of that window, weighted in favour of large differences, and q-values count every
-    window as a test and every region as one discovery.
+    with up to 40 units, from relabellings of them, pooled over all windows. Regions grow from the best windows, to
+    any width. A region has the p-value of that window, weighted in favour of large differences, and q-values hold for
+    regions. The groups' global levels are compared too, and a clear difference is printed.
 
     Parameters
     ----------
     adata
         Cells with calls.
     groupby
-        The column of `.obs` with the groups. Cells without a label take no part.
+        The column of `.obs` with the groups. Cells without a label take no part. For a measurement, such as age, use
+        :func:`~scmeth_ad.tl.find_trends`.
     group
         The group to test, or several. By default each is, and one that is too small is left out with a warning.
     reference
-        The group to compare with, or `"rest"` for all other labelled cells.
+        The group to compare with, or several that are taken together. By default all other labelled cells, as with
+        `"rest"` if no group has that name.
     sample_key
         The column of `.obs` with donors or replicates, which then are the units. A sample that holds both sides is
         compared with itself.
     batch_key
         The column of `.obs` with batches. Groups are compared within them.
+    covariates
+        Columns of `.obs` to allow for. Numbers enter as a line, and anything else as labels.
     size
         The widths of the windows, in bases. Each moves by a third of its width.
-        By default 1,200 and 2,400; for non-CpG methylation, 50,000 and 100,000.
+        By default six from 1,200 to 614,400; for non-CpG methylation, three from 25,000 to 400,000.
     min_cells
         A window is tested if this many cells of each side cover it.
     adjust_global
-        Call only differences beyond what the cells' global levels explain. Without this, groups with different global
-        levels differ nearly everywhere.
+        Call only differences beyond what the cells' global levels explain. By default every difference is called.
     rng
         Seed for the relabellings.
     n_jobs
@@ -74,7 +81,8 @@ def find_dmrs(
     Returns
     -------
     One row per candidate region (p at most 0.005), by group and then best first. Select on `qvalue`, which is
-    adjusted within each group.
+    adjusted within each group. `attrs["global"][group]` has the `mean_group`, `mean_reference`, `difference` and
+    `pvalue` of the global levels. The noise model is kept in `uns["scmeth"]`.
 
     `chrom`, `start`, `end`
         As in BED, from the first to the last site.
@@ -86,6 +94,8 @@ def find_dmrs(
         Weighted means of the units' methylated shares, within batches.
     `n_cells_group`, `n_cells_reference`, `n_sites_group`, `n_sites_reference`
         The cells that cover the region, and their covered sites added up.
+    `beyond_global`
+        Whether the cells' global levels fail to explain the difference.
     `score`, `pvalue`, `qvalue`
         The score is signed, on the scale of a normal deviate.
 
@@ -96,35 +106,38 @@ def find_dmrs(
     >>> len(dmrs.query("qvalue < 0.05")) > 10
     True
     """
-    if size is None:
-        size = (50_000, 100_000) if is_non_cpg(adata) else (1200, 2400)
-    given = np.ravel(size).tolist() or [None]
-    sizes = sorted({whole_number("size", width, minimum=20, maximum=MAX_LENGTH) for width in given})
-    calls = get_calls(adata)
-    comparisons = plan_comparisons(
-        adata,
-        groupby,
-        group,
-        reference=reference,
-        sample_key=sample_key,
-        batch_key=batch_key,
-        min_cells=whole_number("min_cells", min_cells, minimum=2),
-        n_relabellings=N_RELABELLINGS,
-        rng=rng,
+    source = Source.of_calls(adata, n_jobs)
+    planner = Planner(
+        adata, sample_key=sample_key, batch_key=batch_key, covariates=covariates, min_cells=min_cells, rng=rng
     )
+    table = scanned(source, planner.groups(groupby, group, reference), size, adjust_global)
+    return table[[*slots.COORDINATES, "group", "reference", "difference", *slots.DETAILS, *TESTED]]
+
+
+def scanned(
+    source: Source, comparisons: list[Comparison], size: int | Sequence[int] | None, adjust_global: bool
+) -> pd.DataFrame:
+    """All columns of the scan for all contrasts, with the tests of their global levels in `attrs["global"]`."""
+    given = [] if size is None else np.ravel(size).tolist() or [None]
+    given = sorted({whole_number("size", width, minimum=20, maximum=MAX_LENGTH) for width in given})
     tables = []
+    levels = {name: row for each in comparisons for name, row in each.global_differences(source).items()}
     for comparison in comparisons:
-        compared = comparison.calls(calls)
-        residuals = comparison.residuals(compared, adjust_global=adjust_global, n_jobs=n_jobs)
-        for name, dmrs in zip(comparison.names, scan(compared, residuals, sizes, n_jobs=n_jobs), strict=True):
-            if not dmrs.n_windows:
-                warn(f"No window is covered by {min_cells} cells of {name!r} and of its reference. Try a larger size.")
-            tables.append(_table(dmrs, calls.genome, name, str(reference)))
-    return pd.concat(tables, ignore_index=True)
-
-
-def _table(dmrs: Dmrs, genome: Genome, group: str, reference: str) -> pd.DataFrame:
-    places = dmrs.regions.to_frame(genome).reset_index(drop=True).assign(group=group, reference=reference)
-    table = places.join(details_frame(dmrs.details))
-    table = table.assign(score=dmrs.scores, pvalue=dmrs.pvalues, qvalue=dmrs.qvalues)
-    return table.iloc[np.lexsort((-np.abs(dmrs.scores), dmrs.pvalues))]
+        calls, observer = comparison.observed(source)
+        sizes = given or default_sizes(calls.n_cells, non_cpg=is_non_cpg(source.adata))
+        # Where global levels differ only by chance, so does what they explain.
+        plain = np.array([not adjust_global and levels[name]["pvalue"] < 0.05 for name in comparison.names])
+        results = scan(calls, observer, comparison.design, sizes, plain=plain, n_jobs=source.n_jobs)
+        for name, (table, n_tests) in zip(comparison.names, results, strict=True):
+            if not n_tests:
+                warn(f"No window is covered by enough cells to test {name!r}. Try a larger size, or lower min_cells.")
+            places = Intervals(table.pop("start").to_numpy(), table.pop("end").to_numpy()).to_frame(calls.genome)
+            named = places.reset_index(drop=True).assign(group=name, reference=comparison.reference)
+            tables.append(named.join(table.reset_index(drop=True)))
+    advice = "Only differences beyond that are called." if adjust_global else "beyond_global marks what stands out."
+    tell_global_differences(levels, advice)
+    source.keep_model(source.adata)
+    table = pd.concat(tables, ignore_index=True)
+    table[slots.DETAILS[2:]] = table[slots.DETAILS[2:]].round().astype(np.int64)
+    table.attrs["global"] = levels
+    return table

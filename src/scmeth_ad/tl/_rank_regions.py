@@ -1,28 +1,22 @@
 """Ranking the present variables as markers of groups."""
 
-from collections.abc import Iterable, Iterator
-from functools import partial
 from typing import Literal
 
 import numpy as np
-import pandas as pd
 from anndata import AnnData
 
-from .._calls.stripes import Stripe
 from .._data import slots
-from .._data.record import fingerprint, record_step, writable
-from .._data.selection import MaskVar
-from .._genome.intervals import Intervals
-from .._genome.tile import Tile
-from .._methods.differential.design import N_RELABELLINGS, Design
-from .._methods.differential.group_sums import GroupResiduals, sums_of_counts
-from .._methods.differential.score_null import N_STEPS, histogram, normal_pvalues, relabelled_pvalues
+from .._data.record import fingerprint, is_non_cpg, record_step, writable
+from .._data.selection import MaskVar, chosen_variables
+from .._data.source import Source
+from .._methods.differential.design import N_RELABELLINGS
+from .._methods.differential.regions import score_regions
+from .._methods.differential.regression import DETAILS
 from .._methods.multiple_testing import benjamini_hochberg
 from .._support.checks import check_choice, whole_number
 from .._support.log import warn
 from .._support.memory import require_memory
-from ._comparison import REST, Comparison, Groups, details_frame, plan_comparisons
-from ._variables import Variables
+from ._comparison import Covariates, Groups, Planner
 
 _NULL_SCORES, _MAX_RELABELLINGS = 200_000, 2000  # few variables need more relabellings for small p-values
 
@@ -32,11 +26,12 @@ def rank_regions_groups(
     groupby: str,
     *,
     groups: Groups = None,
-    reference: str | int = REST,
+    reference: Groups = None,
     sample_key: str | None = None,
     batch_key: str | None = None,
+    covariates: Covariates = None,
     mask_var: MaskVar = None,
-    direction: Literal["both", "lower", "higher"] = "both",
+    direction: Literal["both", "lower", "higher"] = "lower",
     n_top: int | None = None,
     min_cells: int = 3,
     adjust_global: bool = True,
@@ -59,23 +54,26 @@ def rank_regions_groups(
     groups
         The groups to test. By default each is, and one that is too small is left out with a warning.
     reference
-        The group to compare with, or `"rest"` for all other labelled cells.
+        The group to compare with, or several that are taken together. By default all other labelled cells, as with
+        `"rest"` if no group has that name.
     sample_key
         The column of `.obs` with donors or replicates, which then are the units.
     batch_key
         The column of `.obs` with batches. Groups are compared within them.
+    covariates
+        Columns of `.obs` to allow for. Numbers enter as a line, and anything else as labels.
     mask_var
         The variables to test, or the name of such a mask in `.var`. By default all.
     direction
-        What ranks first: the strongest differences of either sign, or those where the group is `"lower"` or
-        `"higher"`. P-values are two-sided in any case.
+        What ranks first: the variables where the group is `"lower"`, as its active genes and enhancers are, those
+        where it is `"higher"`, or `"both"`. P-values are two-sided in any case.
     n_top
         Keep only this many variables for each group. Q-values still count all.
     min_cells
         A variable is tested if this many cells of each side cover it.
     adjust_global
-        Call only differences beyond what the cells' global levels explain. This needs calls: counts in chosen regions
-        do not show a global level, and are compared as they are.
+        Call only differences beyond what the cells' global levels explain. CpG counts without calls
+        are compared as they are, because chosen regions do not show a global level.
     key_added
         The key in `.uns`.
     rng
@@ -91,7 +89,8 @@ def rank_regions_groups(
     group, in rank order. They are `names`, `scores`, `pvals`, `pvals_adj` (Benjamini-Hochberg within each group),
     `logfoldchanges`, **which holds the difference in methylation**, and `mean_`, `n_cells_` and `n_sites_` of `group`
     and `reference`. Variables that could not be tested come last, with `tested` False, score 0 and p-values of 1.
-    scanpy's heat maps and violins also read `X`: run :func:`~scmeth_ad.pp.rates` before them.
+    scanpy's dot, matrix and violin plots also read `X` or a `layer`: run :func:`~scmeth_ad.pp.rates` before them.
+    Their tree needs `obsm["X_pca"]`; without it, pass `dendrogram=False`.
 
     Examples
     --------
@@ -102,42 +101,31 @@ def rank_regions_groups(
     ('type_0', 'type_1', 'type_2')
     """
     check_choice("direction", direction, ("both", "lower", "higher"))
-    min_cells = whole_number("min_cells", min_cells, minimum=2)
-    variables = Variables.of(adata, mask_var)
-    n_columns = len(variables.columns)
-    n_kept = n_columns if n_top is None else min(whole_number("n_top", n_top), n_columns)
-    comparisons = plan_comparisons(
-        adata,
-        groupby,
-        None if isinstance(groups, str) and groups == "all" else groups,
-        reference=reference,
-        sample_key=sample_key,
-        batch_key=batch_key,
-        min_cells=min_cells,
-        n_relabellings=min(max(_NULL_SCORES // n_columns, N_RELABELLINGS), _MAX_RELABELLINGS),
-        rng=rng,
-    )
+    source, columns = Source.of_variables(adata, n_jobs), chosen_variables(adata, mask_var)
+    n_kept = len(columns) if n_top is None else min(whole_number("n_top", n_top), len(columns))
+    keys = {"sample_key": sample_key, "batch_key": batch_key}
+    n_relabellings = min(max(_NULL_SCORES // len(columns), N_RELABELLINGS), _MAX_RELABELLINGS)
+    planner = Planner(adata, **keys, covariates=covariates, min_cells=min_cells, rng=rng, n_relabellings=n_relabellings)
+    comparisons = planner.groups(groupby, None if isinstance(groups, str) and groups == "all" else groups, reference)
     n_groups = sum(len(comparison.names) for comparison in comparisons)
-    what = f"Ranking {n_columns:,} variables for {n_groups:,} groups"
-    require_memory(n_groups * (56 * n_columns + 150 * n_kept), what, "Pass n_top=, mask_var= or groups=.")
-    names = np.asarray(adata.var_names, dtype=object)[variables.columns]
-    tables = {}
+    what = f"Ranking {len(columns):,} variables for {n_groups:,} groups"
+    require_memory(n_groups * (100 * len(columns) + 150 * n_kept), what, "Pass n_top=, mask_var= or groups=.")
+    relative = bool(adjust_global) and (source.has_positions or is_non_cpg(adata))
+    names, regions, tables = np.asarray(adata.var_names, dtype=object)[columns], source.regions(columns), {}
     for comparison in comparisons:
-        for name, table in _tables(variables, comparison, adjust_global, n_jobs):
-            if table["score"].isna().all():
+        calls, observer = comparison.observed(source)
+        results = score_regions(calls, observer, comparison.design, regions, relative=relative, n_jobs=n_jobs)
+        for number, name in enumerate(comparison.names):
+            scores, pvalues, details = (result[:, number] for result in results)
+            if np.isnan(scores).all():
                 warn(f"No variable is covered by {min_cells} cells of {name!r} and of its reference.")
-            scores = table["score"].to_numpy()
             order = np.argsort({"both": -np.abs(scores), "lower": scores, "higher": -scores}[direction], kind="stable")
-            ranked = (
-                table.assign(tested=~np.isnan(scores))
-                .iloc[order[:n_kept]]
-                .fillna({"score": 0, "pvalue": 1, "qvalue": 1})
-            )
-            tables[name] = {"names": names[order[:n_kept]], **_as_scanpy(ranked)}
+            fields = {"names": names, **_as_scanpy(scores, pvalues, details)}
+            tables[name] = {field: values[order[:n_kept]] for field, values in fields.items()}
 
-    adjusted = bool(adjust_global) and variables.calls is not None
-    options = {"sample_key": sample_key, "batch_key": batch_key, "direction": direction, "adjust_global": adjusted}
-    parameters = {"groupby": groupby, "reference": str(reference), "method": "scmeth_ad", "min_cells": min_cells}
+    options = keys | {"covariates": [key for key in planner.terms if key != batch_key] or None}
+    parameters: dict[str, object] = {"groupby": groupby, "reference": comparisons[0].reference, "method": "scmeth_ad"}
+    parameters |= {"min_cells": planner.min_cells, "direction": direction, "adjust_global": relative}
     parameters |= {name: value for name, value in options.items() if value is not None}
     ranking = {
         field: np.rec.fromarrays(
@@ -153,56 +141,13 @@ def rank_regions_groups(
         **ranking,
     }
     record_step(result, "rank_regions_groups", **parameters)
+    source.keep_model(result)
     return result if copy else None
 
 
-def _as_scanpy(table: pd.DataFrame) -> dict[str, np.ndarray]:
-    fractional, n_cells = ["score", "difference", *slots.DETAILS[:2]], slots.DETAILS[2:4]
-    narrow = dict.fromkeys(fractional, np.float32) | dict.fromkeys(n_cells, np.int32)
-    return {slots.RANKING_FIELDS.get(name, name): values.to_numpy() for name, values in table.astype(narrow).items()}
-
-
-def _tables(
-    variables: Variables, comparison: Comparison, adjust_global: bool, n_jobs: int | None
-) -> Iterator[tuple[str, pd.DataFrame]]:
-    """Each group's results, in the order of the variables."""
-    design = comparison.design
-    if variables.calls is None:
-        blocks = variables.count_blocks(comparison, partial(_test_counts, design), n_jobs)
-    else:
-        calls = comparison.calls(variables.calls)
-        residuals = comparison.residuals(calls, adjust_global=adjust_global, n_jobs=n_jobs)
-        blocks = variables.call_blocks(calls, partial(_test_calls, residuals), n_jobs)
-    results = np.empty((len(design.contrasts), len(variables.columns), 1 + len(slots.DETAILS)))
-    nulls = np.zeros((len(design.contrasts), N_STEPS))
-    for columns, (block, null) in blocks:
-        results[:, columns] = block
-        nulls += null
-    for name, contrast, result, null in zip(comparison.names, design.contrasts, results, nulls, strict=True):
-        scores = result[:, 0]
-        tested, pvalues = ~np.isnan(scores), np.full(len(scores), np.nan)
-        pvalues[tested] = (
-            relabelled_pvalues(scores[tested], null) if contrast.relabelled else normal_pvalues(scores[tested])
-        )
-        yield (
-            name,
-            details_frame(result[:, 1:]).assign(score=scores, pvalue=pvalues, qvalue=benjamini_hochberg(pvalues)),
-        )
-
-
-def _test_calls(residuals: GroupResiduals, stripe: Stripe, regions: Intervals) -> tuple[np.ndarray, np.ndarray]:
-    results, nulls = zip(*(_test(residuals.design, sums) for _, sums in residuals.sums(stripe, regions)), strict=True)
-    return np.concatenate(results, axis=1), np.sum(nulls, axis=0)
-
-
-def _test_counts(design: Design, tiles: Iterable[Tile], n_columns: int) -> tuple[np.ndarray, np.ndarray]:
-    return _test(design, sums_of_counts(design, tiles, n_columns))
-
-
-def _test(design: Design, sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each contrast: regions x (the score, then the details), and its histogram."""
-    results, nulls = [], []
-    for scored, counts in zip(design.scores(sums), design.counts(sums), strict=True):
-        results.append(np.column_stack([scored.scores[0], scored.mean_group, scored.mean_reference, counts]))
-        nulls.append(histogram(scored))
-    return np.array(results), np.array(nulls)
+def _as_scanpy(scores: np.ndarray, pvalues: np.ndarray, details: np.ndarray) -> dict[str, np.ndarray]:
+    types = dict(zip(["difference", *slots.DETAILS], [np.float32] * 3 + [np.int32] * 2 + [np.int64] * 2, strict=True))
+    table = {name: details[:, DETAILS.index(name)].astype(dtype) for name, dtype in types.items()}
+    table |= {"score": np.nan_to_num(scores).astype(np.float32), "pvalue": np.nan_to_num(pvalues, nan=1)}
+    table |= {"qvalue": np.nan_to_num(benjamini_hochberg(pvalues), nan=1), "tested": ~np.isnan(scores)}
+    return {slots.RANKING_FIELDS.get(name, name): values for name, values in table.items()}

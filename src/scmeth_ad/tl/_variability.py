@@ -1,27 +1,19 @@
 """Differences between groups in the variance between their cells."""
 
-from collections.abc import Iterable
-from functools import partial
-
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._calls.stripes import Stripe
+from .._calls.pooling import calls_of
 from .._data import slots
-from .._data.selection import MaskVar
-from .._genome.intervals import Intervals
-from .._genome.tile import Tile
-from .._methods.differential.contrast import add_up
-from .._methods.differential.design import Design
-from .._methods.differential.dispersion import compare_dispersions
-from .._methods.differential.pair_sums import N_DEPTHS, pairs_of_calls, pairs_of_counts
-from .._methods.differential.score_null import normal_pvalues
+from .._data.selection import MaskVar, chosen_variables
+from .._data.source import Source
+from .._methods.differential.design import N_RELABELLINGS
+from .._methods.differential.variance import compare_variances, independent_distance
 from .._methods.multiple_testing import benjamini_hochberg
 from .._support.checks import whole_number
 from .._support.log import warn
-from ._comparison import REST, Groups, plan_comparisons
-from ._variables import Variables
+from ._comparison import Groups, Planner
 
 
 def differential_variability(
@@ -29,11 +21,13 @@ def differential_variability(
     groupby: str,
     *,
     group: Groups = None,
-    reference: str | int = REST,
+    reference: Groups = None,
+    sample_key: str | None = None,
     batch_key: str | None = None,
     mask_var: MaskVar = None,
     min_cells: int = 5,
-    min_distance: int = 300,
+    min_distance: int | None = None,
+    rng: int | np.random.Generator | None = 0,
     n_jobs: int | None = None,
 ) -> pd.DataFrame:
     r"""Test each variable for a difference between groups in cell-to-cell variance, beyond what their means explain.
@@ -56,7 +50,11 @@ def differential_variability(
     group
         The group to test, or several. By default each is, and one that is too small is left out with a warning.
     reference
-        The group to compare with, or `"rest"` for all other labelled cells.
+        The group to compare with, or several that are taken together. By default all other labelled cells, as with
+        `"rest"` if no group has that name.
+    sample_key
+        The column of `.obs` with donors or replicates. A difference must then also hold between the samples' own
+        dispersions, by the regression of :func:`~scmeth_ad.tl.find_dmrs`, and has the larger of the two p-values.
     batch_key
         The column of `.obs` with batches. Both sides are weighted to the same mix of them.
     mask_var
@@ -64,8 +62,11 @@ def differential_variability(
     min_cells
         A variable is tested if this many cells of each side have a pair of calls in it.
     min_distance
-        Only sites that lie this many bases apart make a pair, because calls on one read agree in any cell. Lower it
-        for short regions. Without calls all counts are paired, and cells are compared with those of like depth.
+        Only sites that lie this many bases apart make a pair, because calls on one read agree in any cell. By default
+        the distance at which that agreement has faded in these cells. Without calls all counts are paired, and cells
+        are compared with those of like depth.
+    rng
+        Seed for the relabellings of few samples.
     n_jobs
         Threads; by default all usable cores.
 
@@ -92,68 +93,40 @@ def differential_variability(
     >>> bool(table["qvalue"].min() < 0.05)
     True
     """
-    min_cells, min_distance = (
-        whole_number("min_cells", min_cells, minimum=2),
-        whole_number("min_distance", min_distance),
-    )
-    variables = Variables.of(adata, mask_var)
-    comparisons = plan_comparisons(adata, groupby, group, reference=reference, batch_key=batch_key, min_cells=min_cells)
-    places = adata.var.iloc[variables.columns][[name for name in slots.COORDINATES if name in adata.var]]
-    tables = []
+    source, columns = Source.of_variables(adata, n_jobs), chosen_variables(adata, mask_var)
+    min_distance = None if min_distance is None else whole_number("min_distance", min_distance)
+    keys = {"sample_key": sample_key, "batch_key": batch_key}
+    n_relabellings = 0 if sample_key is None else N_RELABELLINGS
+    planner = Planner(adata, **keys, covariates=None, min_cells=min_cells, rng=rng, n_relabellings=n_relabellings)
+    comparisons = planner.groups(groupby, group, reference)
+    if not source.has_positions:
+        min_distance = None
+    elif min_distance is None:
+        min_distance = independent_distance(source.model.dependence)
+        source.keep_model(adata)
+    places = adata.var.iloc[columns][[name for name in slots.COORDINATES if name in adata.var]]
+    regions, tables = source.regions(columns), []
     for comparison in comparisons:
-        design = comparison.design
-        if variables.calls is None:
-            blocks = variables.count_blocks(comparison, partial(_test_counts, design), n_jobs, copies=N_DEPTHS)
-        else:
-            task = partial(_test_calls, design, min_distance)
-            blocks = variables.call_blocks(comparison.calls(variables.calls), task, n_jobs)
-        results = np.empty((len(design.contrasts), len(places), 7))
-        for columns, block in blocks:
-            results[:, columns] = block
+        calls = calls_of(source.calls, comparison.rows)
+        results = compare_variances(calls, comparison.numbers, comparison.design, regions, min_distance, n_jobs)
         for name, result in zip(comparison.names, results, strict=True):
             if np.isnan(result[:, -1]).all():
                 warn(
                     f"No variable has pairs of calls in {min_cells} cells of {name!r} and of its reference. "
                     "Use wider regions, or lower min_distance."
                 )
-            tables.append(places.assign(group=name, reference=str(reference), **_columns(result)))
+            tables.append(places.assign(group=name, reference=comparison.reference, **_columns(result)))
     return pd.concat(tables)
 
 
-def _test_calls(design: Design, min_distance: int, stripe: Stripe, regions: Intervals) -> np.ndarray:
-    results = []
-    for block in design.blocks(len(regions)):
-        some = regions[block]
-        tiles = stripe.calls.tiles(some.starts[0], some.ends.max())
-        results.append(_test(design, pairs_of_calls(tiles, some, design.classes, min_distance)))
-    return np.concatenate(results, axis=1)
-
-
-def _test_counts(design: Design, tiles: Iterable[Tile], n_columns: int) -> np.ndarray:
-    return _test(design, pairs_of_counts(tiles, n_columns, design.classes))
-
-
-def _test(design: Design, sums: np.ndarray) -> np.ndarray:
-    """Contrasts x regions x 7: both sides' cells, means and dispersions, then the score."""
-    totals, results = add_up(sums, design.batches), []
-    for contrast in design.contrasts:
-        in_group = design.groups == contrast.group
-        own = np.zeros_like(totals)
-        own[design.batches[in_group]] = sums[in_group]
-        sides = np.stack([own, totals - own]).reshape(2, -1, *sums.shape[2:])
-        results.append(np.vstack(compare_dispersions(sides, design.min_cells)).T)
-    return np.array(results)
-
-
 def _columns(result: np.ndarray) -> dict[str, np.ndarray]:
-    n_cells, means, dispersions, scores = result[:, :2].T, result[:, 2:4].T, result[:, 4:6].T, result[:, 6]
+    n_cells, means, dispersions, (scores, pvalues) = np.split(result.T, 4)
     by_side = {
         "dispersion": dispersions,
         "variance": np.nan_to_num(dispersions) * means * (1 - means),
         "mean": means,
         "n_cells": n_cells.astype(np.int64),
     }
-    pvalues = normal_pvalues(scores)
     return {
         "difference": dispersions[0] - dispersions[1],
         **{

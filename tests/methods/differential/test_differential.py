@@ -1,20 +1,14 @@
 """The tests for a difference in level: `find_dmrs`, `rank_regions_groups`, and their table and plots."""
 
-from itertools import combinations
-
 import anndata
 import numpy as np
 import pandas as pd
 import plain
 import pytest
-from scipy.optimize import brentq
-from scipy.stats import entropy, norm
+from scipy.stats import ttest_ind
 
 import scmeth_ad as scm
-from scmeth_ad._genome.intervals import Intervals
-from scmeth_ad._methods.differential.contrast import Scores
-from scmeth_ad._methods.differential.score_null import histogram, weighted_pvalues
-from scmeth_ad._methods.differential.segments import carve_regions
+from scmeth_ad.datasets import Effect
 
 
 def two_types(n_cells, seed=0, **options):
@@ -60,103 +54,6 @@ def windows(cells):
     return adata
 
 
-def plain_score(information, r, level, g, batches):
-    """The score of one region from its covered cells, as the methods page gives it."""
-    weights = information / (1 + 0.1 * (information - 1))
-    total = variance = shuffled = third = dof = 0
-    for batch in set(batches):
-        w, e, a = weights[batches == batch], r[batches == batch], g[batches == batch]
-        if a.all() or not a.any():
-            continue
-        e, lever, n = e - np.average(e, weights=w), a - np.average(a, weights=w), len(w)
-        pooled = (w * lever**2).sum() * (w * e**2).sum() / (n - 1)
-        slope = np.polyfit(w, w * e**2, 1)[0] if np.ptp(w) > 0 else 0
-        limit = (w * e**2).sum() / w.sum()
-        excess = np.clip(slope, -limit, limit) * (w * lever**2 * (w - w.mean())).sum() * n / (n - 1)
-        welch = 0
-        for side in (a, ~a) if min(a.sum(), (~a).sum()) > 1 else ():
-            within = (w[side] * (e[side] - np.average(e[side], weights=w[side])) ** 2).sum() / (side.sum() - 1)
-            welch += (w * lever**2)[side].sum() * within
-        total, shuffled, dof = total + (w * lever * e).sum(), shuffled + pooled, dof + n - 1
-        variance += max(pooled + excess, 0.9 * pooled, welch)
-        third += (w * lever**3).sum() * (w**2 * e**3).mean()
-    n, skewness = dof + 1, max(np.sign(total) * third / shuffled**1.5, 0)
-    rate = brentq(lambda p: (1 - 2 * p) / np.sqrt(n * p * (1 - p)) - skewness, 1e-9, 0.5)
-    seen = rate + np.sqrt(total**2 / variance * rate * (1 - rate) / n)
-    means = [np.average(level[side], weights=weights[side]) for side in (g, ~g)]
-    return np.sign(total) * np.sqrt(2 * n * entropy([seen, 1 - seen], [rate, 1 - rate])), *means
-
-
-@pytest.mark.parametrize("batch_key", [None, "batch"])
-def test_scores_of_counts_follow_the_formula(batch_key):
-    rng = np.random.default_rng(0)
-    g, batches = np.arange(60) < 15, rng.integers(0, 3, 60)
-    n = rng.poisson(np.where(g, 6, 2)[:, None], (60, 25))
-    m = rng.binomial(n, rng.beta(2 + g[:, None], 1, n.shape))
-    table = ranked(from_counts(m, n, g=g, batch=batches), "g", True, batch_key=batch_key)
-    for column, row in enumerate(table.itertuples()):
-        seen = n[:, column] > 0
-        share = m[seen, column] / n[seen, column]
-        strata = batches[seen] * (batch_key is not None)
-        score, *means = plain_score((n[seen, column] + 1) / 2, share, share, g[seen], strata)
-        assert row.score == pytest.approx(score, abs=1e-5)
-        assert row.pvalue == pytest.approx(2 * norm.sf(abs(score)), rel=1e-5)
-        assert (row.n_cells_group, row.n_sites_reference) == ((seen & g).sum(), n[~g, column].sum())
-        if batch_key is None:
-            assert [row.mean_group, row.mean_reference, row.difference] == pytest.approx(
-                [*means, -np.diff(means)[0]], abs=1e-6
-            )
-
-
-def test_scores_of_calls_follow_the_formula(tmp_path):
-    calls = plain.random_calls(0, n_cells=50, chroms=["chr1"]).sort_values(["cell", "pos"])
-    adata = plain.read_cells(calls, tmp_path)
-    adata.obs["g"] = np.arange(50) < 20
-    scm.pp.window_counts(adata, size=1500, step=1500)
-    calls["x"] = calls["m"] / (calls["m"] + calls["u"])
-    sites = calls.groupby("pos")["x"].agg(["mean", "sum", "size"])
-    tricube = (1 - (np.abs(np.subtract.outer(sites.index.values, sites.index.values)) / 500).clip(max=1) ** 3) ** 3
-    baseline = (sites["sum"] + 20 * tricube @ sites["mean"].to_numpy() / tricube.sum(axis=1)) / (sites["size"] + 20)
-    gaps = sum(calls.groupby("cell")["pos"].diff(step).abs().fillna(250).clip(upper=250) for step in (1, -1))
-    calls["i"] = 0.1 + 0.9 * gaps / 500
-    calls = calls.assign(r=calls["i"] * (calls["x"] - baseline[calls["pos"]].to_numpy()), y=calls["i"] * calls["x"])
-    for row in ranked(adata, "g", True, adjust_global=False).itertuples():
-        sums = calls[calls["pos"].between(row.start, row.end - 1)].groupby("cell")[["i", "r", "y"]].sum()
-        i, r, y = sums.to_numpy().T
-        expected = plain_score(i, r / i, y / i, adata.obs["g"][sums.index].to_numpy(), np.zeros(len(i)))
-        assert [row.score, row.mean_group, row.mean_reference] == pytest.approx(expected, abs=1e-5)
-
-
-def test_one_region_of_few_cells_gets_the_exact_permutation_test():
-    m = np.array([19, 12, 16, 11, 2, 13, 5, 7])
-    table = ranked(from_counts(m[:, None], np.full((8, 1), 20), g=np.arange(8) < 4), "g", True)
-    gaps = np.array([abs(2 * m[list(side)].sum() - m.sum()) for side in combinations(range(8), 4)])
-    assert table["pvalue"].item() == pytest.approx((gaps >= gaps[0]).mean())
-
-
-def test_weighted_pvalues_keep_the_error_rate():
-    rng = np.random.default_rng(0)
-    scores, spread = rng.standard_normal(400_000), rng.uniform(0.05, 0.5, 400_000)
-    unlimited = np.full(len(scores), 30.0)
-    pvalues = weighted_pvalues(
-        scores, spread, histogram(Scores(scores[None], spread, spread, spread, unlimited, unlimited))
-    )
-    for level in (0.005, 0.001):
-        assert 0.8 * level < (pvalues < level).mean() < 1.1 * level
-    assert spread[pvalues < 0.001].mean() > 0.4
-
-
-def test_regions_get_their_own_edges_and_each_window_is_used_once():
-    sites, evidence = np.arange(100) * 10, np.zeros(100)
-    evidence[12:31], evidence[60:66] = 1, -1
-    starts = np.arange(0, 700, 100)
-    ranks, signs = np.array([4, 0, 1, 5, 6, 2, 3]), np.array([1, 1, 1, 1, -1, -1, -1])
-    keep = np.array([0, 1, 2, 5, 6])
-    windows = Intervals(starts, starts + 200)[keep]
-    regions, _, seeds = carve_regions(windows, ranks[keep], signs[keep], sites, evidence, np.ones(100))
-    assert (regions.starts.tolist(), regions.ends.tolist(), seeds.tolist()) == ([120, 600], [301, 651], [1, 3])
-
-
 def test_planted_regions_are_found(cells):
     dmrs = scm.tl.find_dmrs(cells, "cell_type", group="type_0", reference="type_1")
     truth = (
@@ -194,9 +91,10 @@ def test_other_cells_take_no_part(cells):
     pair = cells[cells.obs["cell_type"] != "type_2"].copy()
     unlabelled = cells.copy()
     unlabelled.obs["cell_type"] = unlabelled.obs["cell_type"].cat.remove_categories("type_2")
-    expected = called(pair).drop(columns="reference")
-    pd.testing.assert_frame_equal(called(cells, reference="type_1").drop(columns="reference"), expected)
+    expected = called(cells, reference="type_1").drop(columns="reference")
     pd.testing.assert_frame_equal(called(unlabelled).drop(columns="reference"), expected)
+    # The noise model is that of all cells, so without the others the scores move a little.
+    assert overlaps(expected, called(pair)).any(axis=1).mean() > 0.9
 
 
 @pytest.mark.parametrize(
@@ -234,11 +132,83 @@ def test_batches_are_compared_within():
     assert len(called(adata, "g", True, batch_key="batch", sample_key="donor")) == 0
 
 
-def test_a_global_difference_is_no_region():
+def width(regions):
+    return (regions["end"] - regions["start"]).sum()
+
+
+def test_a_knockout_differs_everywhere_and_its_own_regions_stand_out(caplog):
+    effects = {
+        "loss": Effect("cell_type", weights={"type_0": 1}, factor=0.5),
+        "own": Effect("cell_type", weights={"type_0": 1}, where=(4000, 6000), n=5, factor=0.02),
+    }
+    adata = two_types(100, n_regions=0, chrom_sizes=[1_000_000], effects=effects)
+    dmrs, beyond = called(adata), called(adata, adjust_global=True)
+    assert width(dmrs) > 900_000 and "The global level differs. type_0: -0.3" in caplog.text
+    for found in (dmrs[dmrs["beyond_global"]], beyond):
+        assert overlaps(found, adata.uns["truth"]["own"]).any(axis=0).sum() >= 3 and width(found) < 60_000
+    levels = scm.tl.find_dmrs(adata, "cell_type", group="type_0").attrs["global"]["type_0"]
+    assert levels["mean_group"] / levels["mean_reference"] == pytest.approx(0.5, abs=0.05) and levels["pvalue"] < 1e-20
+
+
+def test_the_global_test_is_students(cells):
+    adata = cells.copy()
+    adata.obs["g"] = g = (adata.obs["true_shift"] + np.random.default_rng(0).normal(0, 1, 90)).rank().values > 45
+    found = scm.tl.find_dmrs(adata, "g", group=True).attrs["global"]["True"]
+    levels = adata.uns["scmeth"]["model"]["cells"]["means"]
+    assert found["pvalue"] == pytest.approx(ttest_ind(levels[g], levels[~g]).pvalue, rel=0.1)
+
+
+def test_a_global_difference_is_no_region_beyond_itself():
     adata = two_types(60, n_regions=0, drift=1)
     adata.obs["g"] = adata.obs["true_shift"] > 0
-    assert len(called(adata, "g", True)) == 0
-    assert len(called(adata, "g", True, adjust_global=False)) > 20
+    assert len(called(adata, "g", True, adjust_global=True)) == 0
+    assert width(called(adata, "g", True)) > 400_000
+
+
+def test_drift_and_conversion_give_no_calls():
+    options = {"n_regions": 0, "n_batches": 2, "batch_effect": 0, "conversion_failure": [0.003, 0.023]}
+    runs = [
+        called(two_types(200, seed, drift=drift, **options), "batch", "batch_0")
+        for seed in range(3)
+        for drift in (0, 0.5)
+    ]
+    assert sum(len(run) > 0 for run in runs) <= 1
+
+
+@pytest.mark.parametrize("block_cells", [2000, 10])
+def test_domains_are_called_whole_across_blocks(block_cells, monkeypatch):
+    monkeypatch.setattr("scmeth_ad._methods.differential.scan.BLOCK_CELLS", block_cells)
+    rng, starts, g = np.random.default_rng(0), np.arange(15_000) * 200, np.arange(60) < 30
+    n = rng.binomial(1, 0.1, (60, len(starts)))
+    m = rng.binomial(n, np.where(g[:, None] & (starts > 1_500_000) & (starts < 2_500_000), 0.5, 0.8))
+    sites = pd.DataFrame({"chrom": "chr1", "start": starts, "end": starts + 1})
+    found = called(scm.io.from_counts(m, n - m, obs=pd.DataFrame({"g": g}), var=sites), "g", True).query(
+        "qvalue < 1e-3"
+    )
+    assert len(found) <= 3 and width(found) == pytest.approx(1e6, rel=0.03)
+    assert [found["start"].min(), found["end"].max()] == pytest.approx([1.5e6, 2.5e6], abs=10_000)
+
+
+def test_the_domains_of_real_fibroblasts_are_called(real_data):
+    files = {name: real_data / "lister2009" / f"{name}_r2.cov.gz" for name in ("h1", "imr90")}
+    found = called(scm.datasets.from_bulk(files, n_cells=50, coverage=0.05), group="imr90")
+    h1, imr90 = (pd.read_csv(file, sep="\t", header=None, index_col=1)[3] / 100 for file in files.values())
+    gaps = (imr90 - h1).dropna().groupby(lambda position: position // 100_000 * 100_000).mean()
+    starts = gaps.index.to_numpy()[:, None]
+    shares = (np.minimum(starts + 1e5, found["end"].values) - np.maximum(starts, found["start"].values)).clip(0) / 1e5
+    assert shares.sum(axis=1)[gaps < -0.2].mean() > 0.85 and shares.sum(axis=1)[gaps.abs() < 0.05].mean() < 0.15
+
+
+def test_several_references_are_one_group(cells):
+    adata = cells.copy()
+    adata.obs["four"] = adata.obs["cell_type"].astype(str).mask(np.arange(90) % 5 == 0, "rest")
+    adata.obs["two"] = adata.obs["four"].map({"type_0": "type_0", "type_1": "x", "type_2": "x"})
+    listed = called(adata, "four", reference=["type_1", "type_2"])
+    pd.testing.assert_frame_equal(listed.drop(columns="reference"), called(adata, "two").drop(columns="reference"))
+    assert set(listed["reference"]) == {"type_1, type_2"}
+    assert called(adata, "four", reference="rest")["n_cells_reference"].max() <= 18
+    others = called(adata, "four")
+    assert others["n_cells_reference"].max() > 18 and set(others["reference"]) == {"all others"}
 
 
 def test_regions_in_a_flat_genome_are_not_taken_for_a_global_difference():
@@ -256,6 +226,7 @@ def results(adata):
     tables = [scm.tl.find_dmrs(adata, "cell_type", **chosen) for chosen in options]
     adata = scm.pp.window_counts(adata, size=3000, step=3000, copy=True)
     scm.tl.rank_regions_groups(adata, "cell_type")
+    tables.append(scm.tl.find_trends(adata, "true_shift", covariates="donor", smooth=True, adjust_global=False))
     return [*tables, scm.get.markers(adata), scm.tl.differential_variability(adata, "cell_type", batch_key="batch")]
 
 
@@ -274,7 +245,8 @@ def test_store_chunks_order_and_cluster_give_the_same(tmp_path, request, monkeyp
     with Client(processes=False, n_workers=1, dashboard_address="127.0.0.1:0", protocol="inproc"):
         found = results(stored)
     request.getfixturevalue("tiny_chunks")
-    monkeypatch.setattr("scmeth_ad._methods.differential.design.BLOCK_SUMS", 2000)
+    monkeypatch.setattr("scmeth_ad._methods.differential.variance.BLOCK_SUMS", 2000)
+    monkeypatch.setattr("scmeth_ad._methods.differential.pieces.CACHED_OBSERVATIONS", 500)
     for table, other in zip([*found, *results(in_memory[::-1])], 2 * expected, strict=True):
         pd.testing.assert_frame_equal(table, other, atol=1e-6)
 
@@ -289,7 +261,7 @@ def test_what_cannot_be_tested_gets_a_message(cells):
         ("one", {}, "needs two groups"),
         ("tiny", {"group": "z"}, "no cells of the group 'z'. It has: a, b, c"),
         ("tiny", {"group": "b", "reference": "b"}, "other than the reference"),
-        ("cell_type", {"batch_key": "cell_type"}, "no batch holds cells of both"),
+        ("cell_type", {"batch_key": "cell_type"}, "cannot be told from 'cell_type'"),
         ("cell_type", {"sample_key": "cell_type"}, "1 and 2 samples"),
         ("cell_type", {"sample_key": "batch"}, "3 that hold both"),
         ("cell_type", {"size": 0}, "size must be"),
@@ -309,7 +281,7 @@ def test_what_cannot_be_tested_gets_a_message(cells):
 def test_no_shared_coverage_gives_an_empty_table(cells):
     adata = two_types(8, coverage=0.002)
     with pytest.warns(UserWarning, match="No window is covered"):
-        dmrs = scm.tl.find_dmrs(adata, "cell_type", group="type_0")
+        dmrs = scm.tl.find_dmrs(adata, "cell_type", group="type_0", size=1200)
     assert dmrs.empty and list(dmrs) == list(called(cells))
     assert not scm.pl.volcano(dmrs, show=False).collections[0].get_offsets().size
 
@@ -343,6 +315,35 @@ def test_options_of_the_ranking_and_its_table(windows):
     assert set(scm.get.markers(windows[:, mask])["chrom"]) == {"chr2"}
     scm.pp.window_counts(result)
     assert "k" not in result.uns
+
+
+def test_markers_are_low_carry_genes_and_leave_with_their_cells(windows):
+    adata = windows.copy()
+    scm.tl.annotate(adata, adata.uns["truth"]["regions"][["chrom", "start", "end"]].assign(name=[*map(str, range(30))]))
+    top = scm.get.markers(adata, n_top=3)
+    assert (top["difference"] < -0.3).all() and (top["gene_distance"] == 0).all()
+    assert list(top["nearest_gene"]) == list(adata.var["nearest_gene"][top["name"]])
+    fewer = adata[adata.obs["cell_type"] != "type_1"]
+    assert set(scm.get.markers(fewer)["group"]) == {"type_0", "type_2"}
+    with pytest.raises(ValueError, match="not 'type_1'"):
+        scm.get.markers(fewer, "type_1")
+
+
+def test_glia_get_markers_which_scanpy_plots():
+    import scanpy as sc
+
+    effects = {"markers": Effect("cell_type", on="CH", where="genes", n=5, factor=0.2)}
+    levels = {"context": "CH", "ch_level": [0.04, 0.05, 0.012], "type_proportions": [1, 1, 1], "error_rate": 0}
+    adata = scm.datasets.simulate(60, chrom_sizes=[2_000_000], n_genes=40, n_regions=0, effects=effects, **levels)
+    scm.pp.region_counts(adata, adata.uns["truth"]["genes"])
+    scm.tl.rank_regions_groups(adata, "cell_type")
+    found = scm.get.markers(adata, "type_2", max_qvalue=0.05).query("score < 0")["name"]
+    planted = adata.uns["truth"]["markers"].query("group == 'type_2'")["gene"]
+    assert found[:5].isin(planted).sum() >= 3
+    scm.pp.rates(adata)
+    for plot in (sc.pl.rank_genes_groups_dotplot, sc.pl.rank_genes_groups_matrixplot):
+        axes = plot(adata, n_genes=2, dendrogram=False, show=False)["mainplot_ax"]
+        assert [label.get_text() for label in axes.get_xticklabels()][-2:] == list(found[:2])
 
 
 def test_untested_variables_come_last_and_stay_out_of_the_table():
@@ -423,7 +424,7 @@ def test_five_real_cells_against_five(real_data):
 
 def test_non_cpg_methylation_is_scanned_in_wide_windows():
     adata = scm.datasets.simulate(20, n_types=2, type_proportions=[1, 1], n_regions=100)
-    wide = scm.tl.find_dmrs(adata, "cell_type", group="type_0", size=[50_000, 100_000])
+    wide = scm.tl.find_dmrs(adata, "cell_type", group="type_0", size=[25_000, 100_000, 400_000])
     adata.uns["scmeth"]["context"] = "CH"
     pd.testing.assert_frame_equal(scm.tl.find_dmrs(adata, "cell_type", group="type_0"), wide)
     assert len(wide)

@@ -114,3 +114,18 @@ def test_what_cannot_be_tested_is_nan():
         scm.tl.differential_variability(adata, "g", group=True, mask_var=[True, False, False])
     with pytest.raises(ValueError, match="too few"):
         scm.tl.differential_variability(adata, "tiny")
+
+
+def test_with_samples_a_difference_must_hold_between_them():
+    rng = np.random.default_rng(0)
+    donors = np.repeat(np.arange(12), 30)
+    dispersions = rng.choice([0.05, 0.6], (12, 300))
+    dispersions[:, :60] = np.where(np.arange(12) < 6, 0.6, 0.05)[:, None]
+    size, n = (1 / dispersions - 1)[donors] / 2, rng.poisson(12, (360, 300))
+    m = rng.binomial(n, rng.beta(size, size))
+    adata = scm.io.from_counts(m, n - m, obs=pd.DataFrame({"g": donors < 6, "donor": donors}))
+    of_cells, of_donors = (
+        scm.tl.differential_variability(adata, "g", group=True, sample_key=key)["qvalue"].to_numpy() < 0.05
+        for key in (None, "donor")
+    )
+    assert of_cells[60:].mean() > 0.2 and of_donors[60:].mean() < 0.03 and of_donors[:60].mean() > 0.9

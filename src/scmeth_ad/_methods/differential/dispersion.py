@@ -29,16 +29,30 @@ class Dispersions(NamedTuple):
 
 
 @kernel
-def add_pairs(places: np.ndarray, methylated: np.ndarray, discordant: np.ndarray, sums: np.ndarray) -> None:
-    """Add cells, given by their shares of such pairs, to these rows of `sums`."""
+def add_pairs(places: np.ndarray, pairs: np.ndarray, sums: np.ndarray) -> None:
+    """Add cells to these rows of `sums`, from their numbers of all, of methylated and of discordant pairs."""
     for entry in range(len(places)):
-        a, b, row = methylated[entry], discordant[entry], sums[places[entry]]
+        if pairs[0, entry] == 0:
+            continue
+        a, b, row = pairs[1, entry] / pairs[0, entry], pairs[2, entry] / pairs[0, entry], sums[places[entry]]
         row[0] += 1
         row[1] += a
         row[2] += b
         row[3] += a * a
         row[4] += a * b
         row[5] += b * b
+
+
+def unbiased_dispersions(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """F and its weight, which is 0 where F is unknown, for sets of so few cells that their number would bias it.
+
+    m (1 - m) is then estimated from pairs of different cells, and F is not held above 0.
+    """
+    n, a, b, aa, ab, bb = np.moveaxis(sums, -1, 0)
+    total = a + b / 2
+    binomial = ((n - 1) * total - total**2 + aa + ab + bb / 4) / np.maximum(n * (n - 1), 1)
+    known = (n > 1) & (binomial > _EDGE)
+    return 1 - b / np.where(known, 2 * n * binomial, 1), (n - 1) * binomial * known
 
 
 def compare_dispersions(sums: np.ndarray, min_cells: int) -> Dispersions:

@@ -1,53 +1,85 @@
 """From overlapping windows with high scores to separate regions of free width."""
 
 import numpy as np
+from numpy import ndarray
 
 from ..._genome.intervals import Intervals
+from ..._genome.spans import span_indices
+from ..._support.jit import kernel
+from .pieces import Pieces
+
+_MOST_DROP = 30.0  # in log likelihood: without this limit, a region bridges unchanged stretches to reach another
 
 
-def carve_regions(
+def draw_regions(
+    pieces: Pieces,
+    blocks: ndarray,
     windows: Intervals,
-    ranks: np.ndarray,
-    signs: np.ndarray,
-    sites: np.ndarray,
-    evidence: np.ndarray,
-    information: np.ndarray,
-) -> tuple[Intervals, Intervals, np.ndarray]:
-    """Disjoint regions in genomic order, the same widened to all sites of their seeds, and the seeds' numbers.
+    leverage: ndarray,
+    noise: float,
+    scores: ndarray,
+    relative: bool,
+) -> tuple[ndarray, ndarray]:
+    """Each piece's seed or -1, and each seed's window and shape. Seeds are the windows x shapes whose score is not 0.
 
-    The window that ranks first in a cluster is the seed. Its region is the run of sites, reaching into it, that is most
-    likely to differ as much as the seed does rather than not at all; `evidence / information` estimates the difference
-    at each site. Windows that overlap the seed or its region are spent, and the others start again on either side.
+    A region stays within its cluster of seeds. `blocks` numbers each piece's block, and `noise` is a read's variance.
     """
-    unions, bounds = windows.merged()
-    firsts, stops = np.searchsorted(sites, windows.starts), np.searchsorted(sites, windows.ends)
-    spans = zip(np.searchsorted(sites, unions.starts), np.searchsorted(sites, unions.ends), strict=True)
-    waiting = [(np.arange(*bounds[i : i + 2]), *span) for i, span in enumerate(spans)]
-    found = []
-    while waiting:
-        left, low, high = waiting.pop()
-        seed = left[ranks[left].argmin()]
-        first, stop = firsts[seed], stops[seed]
-        difference = evidence[first:stop].sum() / max(information[first:stop].sum(), 1e-9)
-        if difference * signs[seed] > 0:
-            gains = np.sign(difference) * (evidence[low:high] - difference / 2 * information[low:high])
-            first, stop = (low + end for end in _best_run(gains, first - low, stop - low))
-        wide_first, wide_stop = min(first, firsts[seed]), max(stop, stops[seed])
-        found.append((first, stop, wide_first, wide_stop, seed))
-        if len(before := left[stops[left] <= wide_first]):
-            waiting.append((before, low, wide_first))
-        if len(after := left[firsts[left] >= wide_stop]):
-            waiting.append((after, wide_stop, high))
-    runs = np.array(sorted(found), dtype=np.int64).reshape(-1, 5).T
-    narrow, wide = (Intervals(sites[runs[row]], sites[runs[row + 1] - 1] + 1) for row in (0, 2))
-    return narrow, wide, runs[4]
+    seeds = np.argwhere(scores)
+    seeds = seeds[np.argsort(-np.abs(scores[*seeds.T]), kind="stable")]
+    own, owners = windows[seeds[:, 0]], np.full(len(blocks), -1)
+    if len(seeds):
+        gaps = blocks[own.starts]  # so that clusters do not touch across a border
+        unions = Intervals(own.starts + gaps, own.ends + gaps)[np.argsort(own.starts, kind="stable")].merged()[0]
+        reach = unions[np.searchsorted(unions.starts, own.starts + gaps, side="right") - 1]
+        lows, highs = reach.starts - gaps, reach.ends - gaps
+        chosen = span_indices(np.unique(lows), np.unique(highs))
+        evidence = np.array([pieces.evidence(chosen, of_shape, relative) for of_shape in leverage])
+        rows = np.column_stack([own.starts, own.ends, lows, highs, seeds[:, 1], np.sign(scores[*seeds.T]).astype(int)])
+        carve(rows, evidence, noise, owners)
+    return owners, seeds
 
 
-def _best_run(gains: np.ndarray, first: int, stop: int) -> tuple[int, int]:
-    """The run with the largest sum among those that share a place with `[first, stop)`."""
-    running = np.zeros(len(gains) + 1)
-    running[1:] = gains.cumsum().round(8)  # ties must not depend on the order of the cells
-    lowest = np.minimum.accumulate(running[:-1])
-    lowest[stop:] = lowest[stop - 1]
-    end = first + 1 + int((running[1:] - lowest)[first:].argmax())
-    return int(running[: min(end, stop)].argmin()), end
+@kernel
+def carve(seeds: ndarray, evidence: ndarray, noise: float, owners: ndarray) -> None:
+    """Write each seed's number into the `owners` of its region's pieces, which start at -1.
+
+    `seeds` has rows of (first piece, stop, lowest piece in reach, stop of those, shape, sign), best first. A seed that
+    overlaps a region is spent. Otherwise its region is the run of pieces, reaching into it, that is most likely to
+    differ by the seed's d rather than not at all. With `E, I = evidence[shape]`, d is sum(E) / sum(I), and a piece
+    has the log likelihood ratio d (E - d I / 2) / noise.
+    """
+    for seed in range(len(seeds)):
+        first, stop, low, high, shape, sign = seeds[seed]
+        spent = False
+        for piece in range(first, stop):
+            spent |= owners[piece] >= 0
+        if spent:
+            continue
+        total = information = 0.0
+        for piece in range(first, stop):
+            total, information = total + evidence[shape, 0, piece], information + evidence[shape, 1, piece]
+        if total * sign > 0:
+            first, stop = _best_run(evidence[shape], total / information, noise, owners, first, stop, low, high)
+        for piece in range(first, stop):
+            owners[piece] = seed
+
+
+@kernel
+def _best_run(
+    evidence: ndarray, d: float, noise: float, owners: ndarray, first: int, stop: int, low: int, high: int
+) -> tuple[int, int]:
+    """Kadane's search, in which a run also ends at a region, or when it has fallen by `_MOST_DROP`."""
+    start = first
+    while start > low and owners[start - 1] < 0:
+        start -= 1
+    best, run, total, peak = 0.0, (first, stop), 0.0, 0.0
+    for piece in range(start, high):
+        if owners[piece] >= 0 or start >= stop:
+            break
+        total += d * (evidence[0, piece] - d / 2 * evidence[1, piece]) / noise
+        peak = max(peak, total)
+        if total <= max(peak - _MOST_DROP, 1e-6):
+            start, total, peak = piece + 1, 0.0, 0.0
+        elif piece >= first and total > best + 1e-6:
+            best, run = total, (start, piece + 1)
+    return run
