@@ -127,24 +127,30 @@ def import_(**options: Any) -> None:
     "--groupby",
     required=True,
     help="The column with groups: of the sample sheet, or leiden (from 50 cells up), subpopulation or "
-    "dendrogram_cluster.",
+    "dendrogram_cluster. A column of measurements, such as age, is tested for a trend.",
 )
 @click.option("--group", help="The group to test.  [default: each group]")
-@click.option("--reference", default="rest", help="The group to compare with.")
+@click.option("--reference", multiple=True, help="The group to compare with; repeat it for several.  [default: rest]")
+@click.option("--trend", is_flag=True, help="Test for a trend, even if the numbers look like those of clusters.")
+@click.option("--smooth", is_flag=True, help="Test for a trend that may also be a step or a peak, as in pseudotime.")
 @click.option("--out", "-o", required=True, type=_FOLDER, help="The folder for dmrs.tsv, dmrs.bed and volcano.png.")
 @_sample_sheet
 @click.option("--sample-key", help="A column of donors or replicates, which then are the units of the test.")
 @click.option("--batch-key", help="A column of batches, within which groups are compared.")
+@click.option("--covariate", "covariates", multiple=True, help="A column to allow for; repeat it for several.")
 @click.option(
-    "--size", type=_COUNT, help="The windows' width.  [default: 1200 and 2400; outside CpG, 50000 and 100000]"
+    "--adjust-global/--no-adjust-global",
+    default=None,
+    help="Call only what the cells' global levels do not explain.  [default: only for trends]",
 )
+@click.option("--size", type=_COUNT, help="The windows' width.  [default: 1200 to 614400; outside CpG, from 25000]")
 @click.option("--max-qvalue", type=click.FloatRange(0, 1, min_open=True), default=0.05, help="The limit for dmrs.bed.")
 @_genes
 @_jobs
 @_overwrite
 @plain_messages
 def diff(**options: Any) -> None:
-    """Find differentially methylated regions between groups of a saved h5ad.
+    """Find differentially methylated regions between groups, or along a number, in a saved h5ad.
 
     \b
     Example:

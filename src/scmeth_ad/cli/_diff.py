@@ -4,8 +4,11 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib
+import pandas as pd
+from anndata import AnnData
 
 from .. import io, pl, report, tl
+from .._data.selection import holds_labels
 from ._checks import Genes, check_columns
 from ._console import say
 from ._folder import result_folder
@@ -22,7 +25,7 @@ def compare_groups(
     max_qvalue: float,
     **options: Any,
 ) -> None:
-    """Write the regions in which groups differ."""
+    """Write the regions in which groups differ, or that follow a number."""
     outputs = ["dmrs.tsv", "dmrs.bed", "volcano.png"]
     with result_folder(out, outputs, overwrite=overwrite, inputs=[h5ad, sample_sheet, genes]) as folder:
         features = None if genes is None else Genes.read(genes)
@@ -30,19 +33,28 @@ def compare_groups(
         if sample_sheet is not None:
             io.add_sample_sheet(adata, sample_sheet)
         named = {"--groupby": groupby, "--sample-key": options["sample_key"], "--batch-key": options["batch_key"]}
-        check_columns(named.items(), adata.obs.columns)
+        check_columns([*named.items(), *(("--covariate", key) for key in options["covariates"])], adata.obs.columns)
         if features is not None:
             features.check(adata)
-        say(f"Comparing the groups of {groupby!r} among {adata.n_obs:,} cells")
-        dmrs = tl.find_dmrs(adata, groupby, **options)
+        dmrs = _test(adata, groupby, **{name: value for name, value in options.items() if value is not None})
         if features is not None:
             tl.annotate(dmrs, features.table)
         called = dmrs[dmrs["qvalue"] < max_qvalue]
         folder.write_table(dmrs, "dmrs.tsv")
-        io.write_bed(called.assign(name=called["group"]), folder.path("dmrs.bed"))
+        io.write_bed(called.assign(name=called.get("group", groupby)), folder.path("dmrs.bed"))
         if len(dmrs):
             matplotlib.use("agg")
             folder.path("volcano.png").write_bytes(report.as_png(pl.volcano(dmrs, alpha=max_qvalue, show=False)))
     say(
         f"{len(called):,} regions have q < {max_qvalue:g}. They are in {out / 'dmrs.bed'}; dmrs.tsv has all candidates."
     )
+
+
+def _test(adata: AnnData, key: str, *, reference: tuple, trend: bool, smooth: bool, **options: Any) -> pd.DataFrame:
+    if not (trend or smooth) and ("group" in options or holds_labels(adata, key)):
+        say(f"Comparing the groups of {key!r} among {adata.n_obs:,} cells")
+        return tl.find_dmrs(adata, key, reference=reference[0] if len(reference) == 1 else reference or None, **options)
+    if "group" in options or reference:
+        raise ValueError(f"A trend along {key!r} takes no --group or --reference. To compare two values, give both.")
+    say(f"Looking for trends along {key!r} among {adata.n_obs:,} cells")
+    return tl.find_trends(adata, key, smooth=smooth, **options)

@@ -8,5 +8,7 @@ from ._markers import markers as markers
 from ._memberships import memberships as memberships
 from ._profile import profile as profile
 from ._qc import qc as qc
+from ._trend import trend as trend
+from ._trend import trend_heatmap as trend_heatmap
 from ._variable_regions import variable_regions as variable_regions
 from ._volcano import volcano as volcano

@@ -14,7 +14,7 @@ from .._data import slots
 from .._data.calls import get_calls
 from .._data.counts import count_unit
 from .._data.record import is_non_cpg, step_parameters
-from .._data.selection import groups_of
+from .._data.selection import groups_of, require_labels
 from .._genome.intervals import Region
 from .._methods.profile.locus import Tracks, Windows, single_calls, window_tracks
 from .._support.checks import whole_number
@@ -123,6 +123,8 @@ def locus(
     check_vmax(vmax)
     if not adata.n_obs:
         raise ValueError("The AnnData has no cells to draw.")
+    if groupby is not None:
+        require_labels(adata, groupby, f"Use scm.pl.trend(adata, region, {groupby!r}), or color={groupby!r}.")
     view = View.of(adata, source, region, whole_number("flank", flank, minimum=0), genes)
     recorded = step_parameters(adata, "window_counts")
     usual = int(recorded.get("size", 3000)), int(recorded.get("step", 600))

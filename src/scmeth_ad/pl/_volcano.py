@@ -30,8 +30,9 @@ def volcano(
     Parameters
     ----------
     data
-        A table from :func:`~scmeth_ad.tl.find_dmrs`, :func:`~scmeth_ad.tl.differential_variability` or
-        :func:`~scmeth_ad.get.markers`, or an AnnData after :func:`~scmeth_ad.tl.rank_regions_groups`.
+        A table from :func:`~scmeth_ad.tl.find_dmrs`, :func:`~scmeth_ad.tl.find_trends`,
+        :func:`~scmeth_ad.tl.differential_variability` or :func:`~scmeth_ad.get.markers`, or an AnnData after
+        :func:`~scmeth_ad.tl.rank_regions_groups`.
     group
         The group to show. By default each gets a panel.
     key
@@ -79,6 +80,7 @@ def _by_group(table: pd.DataFrame, group: str | int | None) -> list[tuple[str, p
 
 def _draw(ax: Axes, group: str, table: pd.DataFrame, alpha: float) -> Axes:
     reference = f" against {table['reference'].iloc[0]}" if "reference" in table and len(table) else ""
+    reference = f"Along {table['variable'].iloc[0]}" if "variable" in table and len(table) else reference
     table = table[table["pvalue"].notna() & table["difference"].notna()]
     x, y = table["difference"].to_numpy(float), -np.log10(table["pvalue"].to_numpy(float).clip(1e-308))
     called, style = (table["qvalue"] < alpha).to_numpy(), point_style(len(table))
