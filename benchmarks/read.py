@@ -1,6 +1,6 @@
-"""Reading calls: against MethSCAn and ALLCools, for each text format, and at the limits.
+"""Reading calls: against MethSCAn and ALLCools, for each text format, in several contexts, and at the limits.
 
-    python benchmarks/read.py [methscan] [formats] [allcools] [limits] [--tiny]
+    python benchmarks/read.py [methscan] [formats] [allcools] [contexts] [limits] [--tiny]
 
 METHSCAN and ALLCOOLS name the peers' executables. ALLCools also needs `bgzip` and `tabix`.
 """
@@ -87,7 +87,7 @@ def as_text(calls: pl.DataFrame, layout: Format) -> bytes:
         "base": pl.when(position % 2 == 0).then(pl.lit("C")).otherwise(pl.lit("G")),
         "context": pl.lit("CG") + (position % 4).replace_strict(dict(enumerate("ACGT")))
         if layout.name == "allc"
-        else pl.lit("CG"),
+        else pl.lit("CpG" if layout.name == "methpipe" else "CG"),
         "modification": pl.lit("m"),
         "-": pl.lit(1),
     }
@@ -112,7 +112,9 @@ def each_format(name: str) -> None:
     rows = []
     for format in dict.fromkeys(layout.name for layout in FORMATS):
         layout = layouts[format]
-        needs_name = not layout.has_counts or format == "bismark_report_zero" or len(layout.roles) == 4
+        needs_name = (
+            not layout.has_counts or format in ("bismark_report_zero", "bed5", "sccool") or len(layout.roles) == 4
+        )
         with tempfile.TemporaryDirectory(dir=WORK) as folder:
             n_bytes = 0
             for cell, calls in cells.items():
@@ -173,6 +175,40 @@ def write_cx_report(path: Path, n_rows: int, n_chroms: int = 20) -> None:
             file.write(table.write_csv(separator="\t", include_header=False).encode())
 
 
+def write_nome_allc(path: Path, n_rows: int, seed: int) -> None:
+    """One cell of NOMe-seq: 4% of the cytosines are in CpGs, and a fifth follow a G."""
+    rng = np.random.default_rng(seed)
+    before, after = rng.choice(4, n_rows, p=[0.3, 0.2, 0.2, 0.3]), rng.choice(4, n_rows, p=[0.36, 0.26, 0.04, 0.34])
+    level = np.where(after == 2, 0.75, np.where(before == 2, 0.25, 0.02))
+    contexts = pl.Series([f"{first}C{second}{third}" for first in "ACGT" for second in "ACGT" for third in "ACGT"])
+    columns = {
+        "chrom": pl.Series(["chr1", "chr2", "chr3"]).gather(np.arange(n_rows) * 3 // n_rows),
+        "position": np.cumsum(rng.geometric(0.02, n_rows)),
+        "strand": pl.Series(["+", "-"]).gather(rng.integers(2, size=n_rows)),
+        "context": contexts.gather(16 * before + 4 * after + rng.integers(4, size=n_rows)),
+        "methylated": (rng.random(n_rows) < level).astype(np.uint8),
+    }
+    table = pl.DataFrame(columns).with_columns(coverage=1, flag=1)
+    path.write_bytes(igzip.compress(table.write_csv(separator="\t", include_header=False).encode()))
+
+
+def contexts(name: str) -> None:
+    wanted, rows = ["CG", "GC", "CH"], []
+    with tempfile.TemporaryDirectory(dir=WORK) as scratch:
+        files = [Path(scratch) / f"cell_{number}.allc.tsv.gz" for number in range(8)]
+        for seed, file in enumerate(files):
+            write_nome_allc(file, 10**4 if name == "tiny" else 15 * 10**5, seed)
+
+        def seconds(read: Callable[..., object], stored: bool) -> float:
+            return best_seconds(lambda: read(store=tempfile.mkdtemp(dir=scratch) if stored else None, progress=False))
+
+        for label, stored in {"In memory": False, "Into stores": True}.items():
+            alone = [seconds(partial(scm.io.read, files, context=context), stored) for context in wanted]
+            together = seconds(partial(scm.io.read_contexts, files, wanted), stored)
+            rows.append([label, *alone, together, together / max(alone)])
+    print_table(["NOMe-seq ALLC", *(f"{context}, s" for context in wanted), "All, s", "Times the slowest"], rows)
+
+
 def limits(name: str) -> None:
     n_rows = 10**6 if name == "tiny" else 10**8
     rows: list[list[object]] = []
@@ -191,7 +227,13 @@ def limits(name: str) -> None:
     print_table(["Input", "Process, s", "Peak, GB"], rows)
 
 
-PARTS = {"methscan": against_methscan, "formats": each_format, "allcools": against_allcools, "limits": limits}
+PARTS = {
+    "methscan": against_methscan,
+    "formats": each_format,
+    "allcools": against_allcools,
+    "contexts": contexts,
+    "limits": limits,
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -151,6 +152,26 @@ class CellSource:
     stamp: str = ""
 
 
-def load_cell(source: CellSource) -> CellCalls:
-    """Read one cell."""
-    return source.load()
+@dataclass(frozen=True)
+class SharedLoad:
+    """A `load` whose work can be shared, as that of one file's contexts: `read` serves several requests at once."""
+
+    read: Callable[[Sequence[Any]], list[CellCalls]]
+    request: Any
+
+    def __call__(self) -> CellCalls:
+        return self.read([self.request])[0]
+
+
+def load_together(sources: Sequence[CellSource]) -> list[CellCalls]:
+    """Read one cell's sources, one for each context."""
+    shared: dict[Callable[[Sequence[Any]], list[CellCalls]], dict[int, Any]] = {}
+    cells = {}
+    for number, source in enumerate(sources):
+        if isinstance(source.load, SharedLoad):
+            shared.setdefault(source.load.read, {})[number] = source.load.request
+        else:
+            cells[number] = source.load()
+    for read, requests in shared.items():
+        cells |= zip(requests, read(list(requests.values())), strict=True)
+    return [cells[number] for number in range(len(sources))]

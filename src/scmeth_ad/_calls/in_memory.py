@@ -11,7 +11,7 @@ from .._genome.tile import Tile
 from .._support.memory import require_memory
 from .._support.parallel import map_ordered
 from .base import Calls
-from .cell import CellCalls, CellSource, load_cell
+from .cell import CellCalls, CellSource, load_together
 from .codes import decode
 from .numbering import number_sites
 
@@ -60,15 +60,16 @@ class CallsInMemory(Calls):
             yield CellCalls(self.genome.names, bounds, keys.astype(np.uint32), self.codes.data[first:stop], {})
 
 
-def load_cells(sources: Sequence[CellSource], *, n_jobs: int | None, progress: bool) -> list[CellCalls]:
-    """Read every cell. The first few show whether all of them will fit."""
-    cells: list[CellCalls] = []
-    all_bytes = sum(source.n_bytes for source in sources)
+def load_cells(sources: Sequence[Sequence[CellSource]], *, n_jobs: int | None, progress: bool) -> list[list[CellCalls]]:
+    """Read every cell's sources, one for each context. The first few show whether all of them will fit."""
+    cells: list[list[CellCalls]] = []
+    sizes = [max(source.n_bytes for source in of_cell) for of_cell in sources]
+    all_bytes = sum(sizes)
     bytes_read = calls_read = next_check = 0
     label = "Reading cells" if progress else None
-    for cell in map_ordered(load_cell, sources, n_jobs=n_jobs, cluster=True, progress=label, progress_delay=0):
-        bytes_read += sources[len(cells)].n_bytes
-        calls_read += len(cell.codes)
+    for cell in map_ordered(load_together, sources, n_jobs=n_jobs, cluster=True, progress=label, progress_delay=0):
+        bytes_read += sizes[len(cells)]
+        calls_read += sum(len(calls.codes) for calls in cell)
         cells.append(cell)
         if calls_read > next_check:
             next_check = 2 * calls_read

@@ -1,8 +1,8 @@
 """A new AnnData from cells that can be read."""
 
-import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import pandas as pd
 from anndata import AnnData
@@ -10,41 +10,68 @@ from anndata import AnnData
 from .._calls.base import Calls
 from .._calls.cell import CellSource
 from .._calls.in_memory import join_cells, load_cells
-from .._calls.store.importing import import_cells
+from .._calls.store.importing import Import, import_cells
+from .._calls.store.manifest import store_path
 from .._genome.chromosomes import some_names
+from .._support.files import FilePath
 from .._support.log import warn
+from .._support.parallel import map_ordered
 from . import slots
 from .calls import set_calls
 from .record import update_settings
+
+
+class Reading(NamedTuple):
+    """Cells with distinct names, in one context.
+
+    `options` are the settings, as text, that decide which calls a file gives. All cells of a store share them.
+    """
+
+    sources: Sequence[CellSource]
+    context: str
+    options: Mapping[str, str]
 
 
 def anndata_from_sources(
     sources: Sequence[CellSource],
     *,
     context: str = "CG",
-    store: str | os.PathLike[str] | None = None,
+    store: FilePath | None = None,
     options: Mapping[str, str] | None = None,
     n_jobs: int | None = None,
     progress: bool = False,
 ) -> AnnData:
-    """Read cells with distinct names into memory or a store, and warn of those without calls.
+    """`read_together` for one context."""
+    stores = None if store is None else [store]
+    return read_together([Reading(sources, context, options or {})], stores, n_jobs=n_jobs, progress=progress)[0]
 
-    `options` are the settings, as text, that decide which calls a file gives. All cells of a store share them.
-    """
-    calls: Calls
+
+def read_together(
+    readings: Sequence[Reading], stores: Sequence[FilePath] | None, *, n_jobs: int | None, progress: bool
+) -> list[AnnData]:
+    """Read the same cells in several contexts, into memory or a store each, and warn of those without calls."""
+    found: Sequence[tuple[Calls, Sequence[Mapping[str, float]]]]
     metrics: Sequence[Mapping[str, float]]
-    if store is None:
+    if stores is None:
         with ThreadPoolExecutor(1) as pool:
             pool.submit(join_cells, [])  # numba starts up while the files are parsed
-            cells = load_cells(sources, n_jobs=n_jobs, progress=progress)
-        calls, metrics = join_cells(cells), [cell.metrics for cell in cells]
+            by_cell = list(zip(*(reading.sources for reading in readings), strict=True))
+            cells = load_cells(by_cell, n_jobs=n_jobs, progress=progress)
+        by_context = [[cell[number] for cell in cells] for number in range(len(readings))]
+        joined = map_ordered(join_cells, by_context, n_jobs=n_jobs)
+        found = list(zip(joined, ([cell.metrics for cell in own] for own in by_context), strict=True))
     else:
-        all_options = {**(options or {}), slots.CONTEXT: context}
-        calls, metrics = import_cells(sources, store, all_options, n_jobs=n_jobs, progress=progress)
-    empty = [source.origin or source.name for source, n in zip(sources, calls.calls_per_cell, strict=True) if not n]
-    if empty:
-        warn(f"No {context} calls in {some_names(empty)}. Such a cell stays empty until it is filtered out.")
-    return anndata_from_calls(calls, [source.name for source in sources], metrics, context)
+        imports = [
+            Import(sources, store_path(store), {**options, slots.CONTEXT: context})
+            for (sources, context, options), store in zip(readings, stores, strict=True)
+        ]
+        found = import_cells(imports, n_jobs=n_jobs, progress=progress)
+    adatas = []
+    for (sources, context, _), (calls, metrics) in zip(readings, found, strict=True):
+        if empty := [s.origin or s.name for s, n in zip(sources, calls.calls_per_cell, strict=True) if not n]:
+            warn(f"No {context} calls in {some_names(empty)}. Such a cell stays empty until it is filtered out.")
+        adatas.append(anndata_from_calls(calls, [source.name for source in sources], metrics, context))
+    return adatas
 
 
 def anndata_from_calls(

@@ -1,9 +1,11 @@
+from ._contexts import read_contexts as read_contexts
 from ._counts import from_counts as from_counts
 from ._export.bed import write_bed as write_bed
 from ._export.pooled import write_bigwig as write_bigwig
 from ._export.pooled import write_coverage as write_coverage
 from ._h5ad import read_h5ad as read_h5ad
 from ._h5ad import write as write
+from ._mcds import read_mcds as read_mcds
 from ._read import read as read
 from ._regions import read_regions as read_regions
 from ._sheets import add_sample_sheet as add_sample_sheet

@@ -8,10 +8,10 @@ from anndata import AnnData
 
 from .._calls.cell import CellCalls, CellSource
 from .._data import slots
-from .._data.building import anndata_from_sources
+from .._data.building import Reading, read_together
 from .._data.calls import get_calls
 from .._data.reading import record_reading
-from .._genome.chromosomes import Names, matches, some_names
+from .._genome.chromosomes import Genome, Names, matches, some_names
 from .._support.files import FilePath
 from .._support.log import warn
 from .._support.parallel import n_threads
@@ -164,29 +164,40 @@ def read_listed(
     progress: bool = True,
 ) -> AnnData:
     """The second half of `read`."""
-    sources, options = listing
+    stores = None if store is None else [store]
+    return read_listings([listing], stores, sample_sheet=sample_sheet, n_jobs=n_jobs, progress=progress)[0]
+
+
+def read_listings(
+    listings: Sequence[Listing],
+    stores: Sequence[FilePath] | None,
+    *,
+    sample_sheet: FilePath | pd.DataFrame | None,
+    n_jobs: int | None,
+    progress: bool,
+) -> list[AnnData]:
+    """Read the same cells in several contexts, in one pass."""
     # A reader waits while polars hands its text round, so a few more readers than cores keep the cores busy.
     n_jobs = n_threads(n_jobs) + (2 if n_jobs in (None, -1) else 0)
-    annotations = None if sample_sheet is None else _annotations(sources, sample_sheet)
-    settings = options.as_text()
+    annotations = None if sample_sheet is None else _annotations(listings[0].sources, sample_sheet)
+    readings = [Reading(sources, options.context, options.as_text()) for sources, options in listings]
     try:
-        adata = anndata_from_sources(
-            sources, context=options.context, store=store, options=settings, n_jobs=n_jobs, progress=progress
-        )
+        adatas = read_together(readings, stores, n_jobs=n_jobs, progress=progress)
     finally:
         methscan_batch.cache_clear()
         cpg_starts.cache_clear()
-    calls, origins = get_calls(adata), [source.origin for source in sources]
-    check_shared_chromosomes(calls, origins)
-    if options.context == "CG":
-        check_shared_sites(calls, origins)
-    _check_chromosomes(adata, options, stored=store is not None)
-    _warn_of_unplaced_sites(adata)
-    _warn_of_copies(adata, sources)
-    if annotations is not None:
-        adata.obs = adata.obs.assign(**{name: annotations[name] for name in annotations if name not in adata.obs})
-    record_reading(adata, {**settings, slots.CONTEXT: options.context})
-    return adata
+    for adata, (sources, options) in zip(adatas, listings, strict=True):
+        calls, origins = get_calls(adata), [source.origin for source in sources]
+        check_shared_chromosomes(calls, origins)
+        if options.context == "CG":
+            check_shared_sites(calls, origins)
+        _check_chromosomes(adata, calls.genome, options, stored=stores is not None)
+        _warn_of_unplaced_sites(adata)
+        _warn_of_copies(adata, sources)
+        if annotations is not None:
+            adata.obs = adata.obs.assign(**{name: annotations[name] for name in annotations if name not in adata.obs})
+        record_reading(adata, {**options.as_text(), slots.CONTEXT: options.context})
+    return adatas
 
 
 def _annotations(sources: Sequence[CellSource], sheet: FilePath | pd.DataFrame) -> pd.DataFrame:
@@ -217,8 +228,7 @@ def _warn_of_copies(adata: AnnData, sources: Sequence[CellSource]) -> None:
             return
 
 
-def _check_chromosomes(adata: AnnData, options: Options, *, stored: bool) -> None:
-    found = get_calls(adata).genome
+def _check_chromosomes(adata: AnnData, found: Genome, options: Options, *, stored: bool) -> None:
     if controls := [name for name in found.names if not options.keeps(name)]:
         warn(
             f"The store was made by scmeth_ad 0.1.0, which counted the spike-ins ({some_names(controls)}) among the "

@@ -1,11 +1,11 @@
 """Adding cells to a store, so that an import may be interrupted at any moment and run again."""
 
-import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 from uuid import uuid4
 
 import numpy as np
@@ -15,9 +15,9 @@ from filelock import FileLock, Timeout
 from ..._genome.spans import groups_within
 from ..._support.log import logger, warn
 from ..._support.parallel import map_ordered, n_workers
-from ..cell import CellCalls, CellSource
+from ..cell import CellCalls, CellSource, load_together
 from .batch import cell_id, open_batch, write_batch
-from .manifest import BATCHES, INCOMING, Manifest, describe_cells, is_store, list_batches, metrics_of, store_path
+from .manifest import BATCHES, INCOMING, Manifest, describe_cells, is_store, list_batches, metrics_of
 from .stored import StoredCalls
 
 BATCH_CALLS = 50_000_000
@@ -27,19 +27,25 @@ _TASK_BYTES = 2**28
 _LOCK = ".scmeth_ad.lock"
 
 
+class Import(NamedTuple):
+    """Cells for a store, and the options with which they are read."""
+
+    sources: Sequence[CellSource]
+    store: Path
+    options: dict[str, str]
+
+
 def import_cells(
-    sources: Sequence[CellSource],
-    path: str | os.PathLike[str],
-    options: Mapping[str, str],
-    *,
-    n_jobs: int | None,
-    progress: bool,
-) -> tuple[StoredCalls, list[dict[str, float]]]:
-    """Read the cells that the store lacks. Returns the calls and metrics of `sources`, in their order."""
-    store = store_path(path)
-    ids = _finished_cells(store, dict(options), sources) or _import(store, dict(options), sources, n_jobs, progress)
-    cells = describe_cells(store)
-    return StoredCalls.find([str(store)], np.array(ids, dtype=np.int64)), [metrics_of(cells[i]) for i in ids]
+    imports: Sequence[Import], *, n_jobs: int | None, progress: bool
+) -> list[tuple[StoredCalls, list[dict[str, float]]]]:
+    """Read the cells that each store lacks, in one pass. Returns the calls and metrics of each import's sources."""
+    ids = {job.store: _finished_cells(job.store, job.options, job.sources) for job in imports}
+    ids |= _import([job for job in imports if not ids[job.store]], n_jobs, progress)
+    results = []
+    for store, wanted in ids.items():
+        calls, cells = StoredCalls.find([str(store)], np.array(wanted, dtype=np.int64)), describe_cells(store)
+        results.append((calls, [metrics_of(cells[known]) for known in wanted]))
+    return results
 
 
 def _finished_cells(store: Path, options: dict[str, str], sources: Sequence[CellSource]) -> list[int]:
@@ -58,21 +64,26 @@ def _stamped_ids(store: Path) -> dict[tuple[str, str], int]:
     return {(cell["name"], cell["stamp"]): cell["id"] for cell in cells if cell["stamp"]}
 
 
-def _import(
-    store: Path, options: dict[str, str], sources: Sequence[CellSource], n_jobs: int | None, progress: bool
-) -> list[int]:
-    with _sole_writer(store):
-        manifest = _manifest_for(store, options)
-        ids = _cells_already_read(store, manifest, sources, n_jobs)
-        if new := [source for source in sources if source.name not in ids]:
-            logger.info("Reading %d cells into %s, which already has %d of them.", len(new), store, len(ids))
-            manifest.importing = True
-            manifest.write(store)
-            ids |= _read_into_batches(store, new, options, n_jobs, progress)
-        wanted = [ids[source.name] for source in sources]
-        finished = Manifest(manifest.options, list(dict.fromkeys([*manifest.cells, *wanted])), importing=False)
-        if finished != manifest:
-            finished.write(store)
+def _import(imports: Sequence[Import], n_jobs: int | None, progress: bool) -> dict[Path, list[int]]:
+    with ExitStack() as locks:
+        manifests, ids, lacking = {}, {}, []
+        for sources, store, options in imports:
+            locks.enter_context(_sole_writer(store))
+            manifests[store] = _manifest_for(store, options)
+            ids[store] = _cells_already_read(store, manifests[store], sources, n_jobs)
+            if new := [source for source in sources if source.name not in ids[store]]:
+                lacking.append(Import(new, store, options))
+        for sources, store, _ in lacking:
+            logger.info("Reading %d cells into %s, which already has %d of them.", len(sources), store, len(ids[store]))
+            manifests[store].importing = True
+            manifests[store].write(store)
+        for store, name, known in _read_into_batches(lacking, n_jobs, progress) if lacking else ():
+            ids[store][name] = known
+        wanted = {job.store: [ids[job.store][source.name] for source in job.sources] for job in imports}
+        for store, manifest in manifests.items():
+            cells = list(dict.fromkeys([*manifest.cells, *wanted[store]]))
+            if (finished := Manifest(manifest.options, cells, importing=False)) != manifest:
+                finished.write(store)
     return wanted
 
 
@@ -151,34 +162,43 @@ def _id_of(source: CellSource) -> int:
 
 
 def _read_into_batches(
-    store: Path, sources: Sequence[CellSource], options: dict[str, str], n_jobs: int | None, progress: bool
-) -> dict[str, int]:
-    zarr.open_group(store / BATCHES, mode="a", zarr_format=3)
-    sizes = np.array([source.n_bytes for source in sources])
+    imports: Sequence[Import], n_jobs: int | None, progress: bool
+) -> Iterator[tuple[Path, str, int]]:
+    """The store, name and id of each cell, once it is written."""
+    by_name: dict[str, dict[Path, CellSource]] = {}
+    for sources, store, _ in imports:
+        zarr.open_group(store / BATCHES, mode="a", zarr_format=3)
+        for source in sources:
+            by_name.setdefault(source.name, {})[store] = source
+    cells = list(by_name.values())
+    sizes = np.array([max(source.n_bytes for source in cell.values()) for cell in cells])
     budget = min(_TASK_BYTES, sizes.sum() // (2 * n_workers(n_jobs)) + 1)
-    tasks = [sources[group] for group in groups_within(np.maximum(sizes, budget // BATCH_CELLS + 1), budget)]
-    write = partial(_write_batches, store / INCOMING, options)
-    label = f"Reading {len(sources):,} cells in batches" if progress else None
-    ids: dict[str, int] = {}
+    tasks = [cells[group] for group in groups_within(np.maximum(sizes, budget // BATCH_CELLS + 1), budget)]
+    write = partial(_write_batches, {job.store: job.options for job in imports})
+    label = f"Reading {len(cells):,} cells in batches" if progress else None
     for folders in map_ordered(write, tasks, n_jobs=n_jobs, cluster=True, progress=label, progress_delay=0):
-        for folder in folders:
+        for store, folder in folders:
             # Only the holder of the lock renames, so a worker that outlives its import adds nothing.
             batch = open_batch(str(folder.rename(store / BATCHES / folder.name)))
-            ids |= {cell["name"]: cell["id"] for cell in batch.cells}
-    return ids
+            yield from ((store, cell["name"], cell["id"]) for cell in batch.cells)
 
 
-def _write_batches(incoming: Path, options: dict[str, str], sources: Sequence[CellSource]) -> list[Path]:
-    folders: list[Path] = []
-    cells: list[CellCalls] = []
-    for n_read, source in enumerate(sources, start=1):
-        cells.append(source.load())
-        if n_read == len(sources) or sum(len(cell.codes) for cell in cells) >= BATCH_CALLS:
-            folders.append(incoming / uuid4().hex)
-            try:
-                write_batch(folders[-1], sources[n_read - len(cells) : n_read], cells, options)
-            except OSError as error:
-                advice = "Put that right and run the same call again: it goes on where it stopped."
-                raise OSError(error.errno, f"Cannot write to {incoming.parent}: {error.strerror}. {advice}") from error
-            cells = []
+def _write_batches(
+    options: Mapping[Path, dict[str, str]], cells: Sequence[Mapping[Path, CellSource]]
+) -> list[tuple[Path, Path]]:
+    """`cells` give their source for each store that lacks them. Returns each new folder after its store."""
+    folders = []
+    waiting: dict[Path, list[tuple[CellSource, CellCalls]]] = {store: [] for store in options}
+    for n_read, cell in enumerate(cells, start=1):
+        for store, calls in zip(cell, load_together(list(cell.values())), strict=True):
+            waiting[store].append((cell[store], calls))
+        for store, held in waiting.items():
+            if held and (n_read == len(cells) or sum(len(calls.codes) for _, calls in held) >= BATCH_CALLS):
+                folders.append((store, folder := store / INCOMING / uuid4().hex))
+                try:
+                    write_batch(folder, [source for source, _ in held], [calls for _, calls in held], options[store])
+                except OSError as error:
+                    advice = "Put that right and run the same call again: it goes on where it stopped."
+                    raise OSError(error.errno, f"Cannot write to {store}: {error.strerror}. {advice}") from error
+                held.clear()
     return folders

@@ -4,16 +4,18 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple
 
 import h5py
 import numpy as np
 
-from ..._calls.cell import CellCalls, CellSource
+from ..._calls.cell import CellCalls, CellSource, SharedLoad
 from ..._genome.chromosomes import some_names
 from .._text import FileFault, naming_faults, stamp
 from . import contexts
-from .cells import FROM_ZERO, CellBuilder, Rows, zero_based
+from .cells import FROM_ZERO, CellBuilder, Rows, add_rows, zero_based
 from .options import Options
 
 SCALEMETHYL_BARCODE = re.compile(r"[ACGT]+\+[ACGT]+\+[ACGT]+")
@@ -24,6 +26,14 @@ _FIELDS = ("chr", "pos", "c", "t")
 _BLOCK_ROWS = 2**20
 _NAME_BYTES = 10
 _ACCESSION = re.compile(r"[A-Za-z_]+\d+\.\d*")  # one that has its dot is whole, or lacks only its version
+
+
+class _Request(NamedTuple):
+    path: Path
+    base: int
+    groups: list[str]
+    options: Options
+    barcode: str
 
 
 def is_hdf5(path: Path) -> bool:
@@ -73,9 +83,9 @@ def amethyst_cells(path: Path, options: Options) -> list[CellSource]:
     repeated = ("CH",) if options.context in ("CHG", "CHH") else ("CHG", "CHH") if "CH" in groups else ()
     groups = [group for group in groups if group not in repeated]
     n_bytes, state = stamp([path])
-    share, load = n_bytes // len(barcodes) + 1, partial(_load_amethyst, path.absolute(), groups, base, options)
+    share, request = n_bytes // len(barcodes) + 1, partial(_Request, path.absolute(), base, groups, options)
     state += "" if base else FROM_ZERO
-    return [CellSource(name, partial(load, name), f"{path}:{name}", share, state) for name in barcodes]
+    return [CellSource(name, SharedLoad(_load, request(name)), f"{path}:{name}", share, state) for name in barcodes]
 
 
 def _counts_from_zero(file: h5py.File, groups: Sequence[str], barcodes: Sequence[str], format: str) -> bool:
@@ -100,17 +110,27 @@ def _table(file: h5py.File, group: str, barcode: str) -> h5py.Dataset | None:
     return calls
 
 
-def _load_amethyst(path: Path, groups: list[str], base: int, options: Options, barcode: str) -> CellCalls:
-    builder = CellBuilder(options)
-    with _opened(path, barcode) as file:
-        for group in groups:
-            if (table := _table(file, group, barcode)) is None:
-                continue
-            is_narrow = table.dtype["chr"] == f"S{_NAME_BYTES}"
-            for start in range(0, len(table), _BLOCK_ROWS):
-                rows = _amethyst_rows(table[start : start + _BLOCK_ROWS], _GROUPS[group], base)
-                builder.add(rows, unplaced=[name for name in rows.chrom_names if is_narrow and _may_be_cut(name)])
-        return builder.finish()
+def _load(requests: Sequence[_Request]) -> list[CellCalls]:
+    """One cell in several contexts. A table that some of them share is read once."""
+    builders = [CellBuilder(request.options) for request in requests]
+    readers: dict[tuple[Path, str, str, int], list[CellBuilder]] = {}
+    for request, builder in zip(requests, builders, strict=True):
+        for group in request.groups:
+            readers.setdefault((request.path, request.barcode, group, request.base), []).append(builder)
+    for (path, barcode), tables in groupby(readers, key=lambda key: key[:2]):
+        with _opened(path, barcode) as file:
+            for key in tables:
+                if (table := _table(file, key[2], barcode)) is not None:
+                    _add_table(readers[key], table, _GROUPS[key[2]], key[3])
+    with naming_faults(f"{requests[0].path}, cell {requests[0].barcode}"):
+        return [builder.finish() for builder in builders]
+
+
+def _add_table(builders: Sequence[CellBuilder], table: h5py.Dataset, flags: int, base: int) -> None:
+    is_narrow = table.dtype["chr"] == f"S{_NAME_BYTES}"
+    for start in range(0, len(table), _BLOCK_ROWS):
+        rows = _amethyst_rows(table[start : start + _BLOCK_ROWS], flags, base)
+        add_rows(builders, rows, unplaced=[name for name in rows.chrom_names if is_narrow and _may_be_cut(name)])
 
 
 def _may_be_cut(name: str) -> bool:

@@ -1,7 +1,7 @@
 """From rows of any source to one cell: contexts, chromosomes, the blacklist, strands and metrics."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -60,26 +60,10 @@ class CellBuilder:
         self.sums: Counter[str] = Counter()
         self.placement = None if options.reference is None else Placement(options.reference)
 
-    def add(self, rows: Rows, unplaced: Collection[str] = ()) -> None:
-        """`unplaced` are names that may stand for several contigs; they are left out unless `chroms` asks for them."""
-        options = self.options
-        spiked = np.array([matches(name, options.spike_ins) for name in rows.chrom_names], dtype=bool)
-        if spiked.any():
-            self._count("spike_in", rows, spiked.take(rows.chrom))
-        if not (kept := np.array(list(map(options.keeps, rows.chrom_names)), dtype=bool)).all():
-            rows = rows.where(kept.take(rows.chrom))
-        if unplaced and options.chroms is None:
-            rows = self._drop(rows, np.isin(rows.chrom_names, list(unplaced)).take(rows.chrom), slots.N_UNPLACED)
-        if options.blacklist:
-            listed = options.blacklist.holds(rows.chrom_names, rows.chrom, rows.positions)
-            rows = self._drop(rows, listed, slots.N_BLACKLISTED)
-        if rows.context is not None or options.context.startswith("CH"):
-            non_cpg = np.ones(len(rows.chrom), bool) if rows.context is None else (rows.context & contexts.CH) != 0
-            if any(controls := [options.is_control(name) and options.keeps(name) for name in rows.chrom_names]):
-                non_cpg &= ~np.take(controls, rows.chrom)
-            self._count("ch", rows, non_cpg)
-        rows = self._wanted(rows)
+    def add(self, rows: Rows) -> None:
+        """Keep those of the wanted context, from rows that `add_rows` has screened."""
         self.sums["unlabelled"] += rows.context is None
+        rows = self.wanted(rows)
         positions = self._positions(rows)
         try:
             calls = CellCalls.from_rows(rows.chrom_names, rows.chrom, positions, rows.methylated, rows.unmethylated)
@@ -87,17 +71,10 @@ class CellBuilder:
             raise FileFault(f"{error}.") from None
         self.parts.append(calls)
 
-    def _drop(self, rows: Rows, mask: np.ndarray, metric: str) -> Rows:
-        lost = self._wanted(rows.where(mask))
-        self.sums[metric] += int(np.count_nonzero(lost.methylated | lost.unmethylated))
-        return rows.where(~mask)
-
-    def _wanted(self, rows: Rows) -> Rows:
-        return rows if rows.context is None else rows.where((rows.context & contexts.WANTED[self.options.context]) != 0)
-
-    def _count(self, kind: str, rows: Rows, mask: np.ndarray) -> None:
-        for name in ("methylated", "unmethylated"):
-            self.sums[f"{kind} {name}"] += int((getattr(rows, name) * mask).sum(dtype=np.int64))
+    def wanted(self, rows: Rows) -> Rows:
+        if rows.context is None:
+            return rows
+        return replace(rows, context=None).where((rows.context & contexts.WANTED[self.options.context]) != 0)
 
     def _positions(self, rows: Rows) -> np.ndarray:
         """Checked against the reference, and moved to the C of each CpG if strands are merged."""
@@ -117,14 +94,12 @@ class CellBuilder:
         total = self.sums[f"{kind} methylated"] + self.sums[f"{kind} unmethylated"]
         return self.sums[f"{kind} {name}"] / total if total else None
 
-    def include(self, others: Iterable["CellBuilder"]) -> "CellBuilder":
-        """Take in what was gathered from other files of the cell."""
-        for other in others:
-            self.parts += other.parts
-            self.sums.update(other.sums)
-            if self.placement and other.placement:
-                self.placement.counts.update(other.placement.counts)
-        return self
+    def include(self, other: "CellBuilder") -> None:
+        """Take in what was gathered from a file of the cell."""
+        self.parts += other.parts
+        self.sums.update(other.sums)
+        if self.placement and other.placement:
+            self.placement.counts.update(other.placement.counts)
 
     def finish(self) -> CellCalls:
         metrics = {
@@ -142,3 +117,40 @@ class CellBuilder:
         if self.placement is not None:
             self.placement.check(calls.chroms)
         return calls
+
+
+def add_rows(builders: Sequence[CellBuilder], rows: Rows, unplaced: Collection[str] = ()) -> None:
+    """Screen rows once for the builders of several contexts, which choose chromosomes and regions alike.
+
+    `unplaced` are names that may stand for several contigs; they are left out unless `chroms` asks for them.
+    """
+    options = builders[0].options
+
+    def count(kind: str, mask: np.ndarray) -> None:
+        for name in ("methylated", "unmethylated"):
+            n_reads = int((getattr(rows, name) * mask).sum(dtype=np.int64))
+            for builder in builders:
+                builder.sums[f"{kind} {name}"] += n_reads
+
+    def without(mask: np.ndarray, metric: str) -> Rows:
+        dropped = rows.where(mask)
+        for builder in builders:
+            lost = builder.wanted(dropped)
+            builder.sums[metric] += int(np.count_nonzero(lost.methylated | lost.unmethylated))
+        return rows.where(~mask)
+
+    if (spiked := np.array([matches(name, options.spike_ins) for name in rows.chrom_names], dtype=bool)).any():
+        count("spike_in", spiked.take(rows.chrom))
+    if not (kept := np.array(list(map(options.keeps, rows.chrom_names)), dtype=bool)).all():
+        rows = rows.where(kept.take(rows.chrom))
+    if unplaced and options.chroms is None:
+        rows = without(np.isin(rows.chrom_names, list(unplaced)).take(rows.chrom), slots.N_UNPLACED)
+    if options.blacklist:
+        rows = without(options.blacklist.holds(rows.chrom_names, rows.chrom, rows.positions), slots.N_BLACKLISTED)
+    if rows.context is not None or options.context.startswith("CH"):
+        non_cpg = np.ones(len(rows.chrom), bool) if rows.context is None else (rows.context & contexts.CH) != 0
+        if any(controls := [options.is_control(name) and options.keeps(name) for name in rows.chrom_names]):
+            non_cpg &= ~np.take(controls, rows.chrom)
+        count("ch", non_cpg)
+    for builder in builders:
+        builder.add(rows)

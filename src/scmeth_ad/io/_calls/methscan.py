@@ -14,7 +14,7 @@ from ..._calls.cell import CellCalls, CellSource
 from ..._genome.chromosomes import some_names
 from .._text import naming_faults, stamp
 from .amethyst import SCALEMETHYL_BARCODE
-from .cells import FROM_ZERO, CellBuilder, Rows, zero_based
+from .cells import FROM_ZERO, CellBuilder, Rows, add_rows, zero_based
 from .contexts import belongs_to
 from .names import FileName
 from .options import Options
@@ -77,7 +77,7 @@ def _load_methscan(
     chrom = np.repeat(np.arange(len(spans)), [span.stop - span.start for span in spans])
     builder, counts = CellBuilder(options), ((values > 0).astype(np.uint32), (values < 0).astype(np.uint32))
     with naming_faults(batch[0][0].parent):
-        builder.add(Rows([path.stem for path in batch[0]], chrom, zero_based(positions, base), *counts))
+        add_rows([builder], Rows([path.stem for path in batch[0]], chrom, zero_based(positions, base), *counts))
         return builder.finish()
 
 

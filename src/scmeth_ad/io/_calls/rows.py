@@ -28,12 +28,16 @@ _LEAST_ACCESSIBLE = 0.05
 class RowReader:
     """Turns one file's blocks, in one layout, into rows of every context that they hold."""
 
-    def __init__(self, name: FileName, context: str | None, layout: Format, head: Head, options: Options) -> None:
+    def __init__(
+        self, name: FileName, context: str | None, layout: Format, head: Head, wanted: Sequence[Options]
+    ) -> None:
         """`context` is what the file's name says, alone or beside the names of the others."""
-        self.layout, self.head, self.options = layout, head, options
+        self.layout, self.head, self.wanted = layout, head, [options.context for options in wanted]
+        # The options differ only in their context, and in what applies to CpGs alone.
+        self.options = options = min(wanted, key=lambda options: options.context != "CG")
         # Who lists the columns has also said what the file holds.
         self.named = None if "," in options.format else name.context(head.preamble) or context
-        self.nome = True if options.nome is None and (name.says_nome or options.context == "GC") else options.nome
+        self.nome = True if options.nome is None and (name.says_nome or "GC" in self.wanted) else options.nome
         self.cytosine_place: int | None = None
         self.has_motifs = False
 
@@ -116,7 +120,7 @@ class RowReader:
         return np.zeros(len(table.labels["chrom"].index), dtype=bool) if merged else None
 
     def _context(self, table: Table, methylated: np.ndarray, unmethylated: np.ndarray) -> np.ndarray | None:
-        wanted, named = self.options.context, self.named
+        wanted, named = self.wanted, self.named
         if labels := table.labels.get("context"):
             flags = self._flags_of_labels(labels, methylated, unmethylated)
         elif (labels := table.labels.get("modification")) and any("," in name for name in labels.names):
@@ -130,10 +134,10 @@ class RowReader:
         if named == "GC" and not any(flag & contexts.BASE_BEFORE for flag in flags):
             self._check_name()  # Bismark's GpC report gives the bases after the cytosine
             flags = [0 if flag & contexts.CG else contexts.GC for flag in flags]
-        elif wanted == "GC" and any(flags) and not any(flag & contexts.BASE_BEFORE for flag in flags):
+        elif "GC" in wanted and any(flags) and not any(flag & contexts.BASE_BEFORE for flag in flags):
             raise FileFault("its contexts lack the base before the cytosine, so GpC sites cannot be picked out.")
         kinds = {flag & (contexts.UNSPLIT | contexts.CHG | contexts.CHH) for flag in flags} - {0}
-        if wanted in ("CHG", "CHH") and kinds == {contexts.UNSPLIT}:
+        if {"CHG", "CHH"} & set(wanted) and kinds == {contexts.UNSPLIT}:
             raise FileFault("its contexts do not tell CHG from CHH. Pass context='CH'.")
         return labels.map(flags, np.uint8)
 
@@ -151,7 +155,7 @@ class RowReader:
         flags = [contexts.label_flags(name, place, False) for name in labels.names]
         if self.nome is None and any(flag & contexts.AFTER_G for flag in flags):
             self.nome = _shows_nome(labels, flags, methylated, unmethylated)
-            wanted = contexts.WANTED[self.options.context]
+            wanted = sum(contexts.WANTED[context] for context in self.wanted)
             if self.nome is None and any(flag & contexts.AFTER_G and flag & wanted for flag in flags):
                 raise FileFault(
                     "its contexts show the base before the cytosine, and too few calls at GpC sites to tell whether "
@@ -161,7 +165,13 @@ class RowReader:
         return [contexts.label_flags(name, place, True) for name in labels.names] if self.nome else flags
 
     def _check_name(self) -> None:
-        wanted, named, layout = self.options.context, self.named, self.layout
+        named, layout = self.named, self.layout
+        if named is None and len(self.wanted) > 1:
+            raise FileFault(
+                f"neither its rows nor its name give a context, so {' and '.join(self.wanted)} cannot be picked from "
+                "it. Give files with a column of contexts, or a file for each context, such as a.CpG.cov and a.GpC.cov."
+            )
+        wanted = next((w for w in self.wanted if not contexts.belongs_to(named or w, w)), self.wanted[0])
         if named is None and wanted != "CG" and self.options.format == "auto":
             raise FileFault(
                 f"neither its rows nor its name give a context, and such files mostly hold CpG calls. "

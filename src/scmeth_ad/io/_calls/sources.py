@@ -2,14 +2,14 @@
 
 import glob
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from ..._calls.cell import CellSource
+from ..._calls.cell import CellSource, SharedLoad
 from ..._genome.chromosomes import some_names
 from ..._support.files import FilePath
 from ..._support.log import logger
@@ -57,6 +57,13 @@ def cell_sources(paths: Paths, options: Options, *, stored: bool = False) -> lis
     return sources
 
 
+def repeatable(paths: Any) -> Any:
+    """`paths` with lists in place of iterators, such as `Path.glob` gives, so that it can be listed again."""
+    if isinstance(paths, Mapping):
+        return {name: repeatable(given) for name, given in paths.items()}
+    return list(map(repeatable, paths)) if isinstance(paths, Iterator | list | tuple) else paths
+
+
 def _with_nome_settled(cells: Sequence[_TextCell], options: Options) -> Options:
     """The largest file decides for all, so that cells agree on their sites and a failed well need not show it."""
     files = [file for cell in cells for version in cell.versions for file in version]
@@ -74,7 +81,7 @@ def _source(cell: _TextCell, options: Options, stored: bool) -> CellSource:
         state += FROM_ZERO
     versions = [tuple(replace(file, path=file.path.absolute()) for file in version) for version in cell.versions]
     origin = " + ".join(map(str, cell.paths))
-    return CellSource(cell.name, partial(load_tables, versions, options), origin, max(1, n_bytes), state)
+    return CellSource(cell.name, SharedLoad(load_tables, (versions, options)), origin, max(1, n_bytes), state)
 
 
 def _expand(given: object, options: Options) -> list[CallFile]:

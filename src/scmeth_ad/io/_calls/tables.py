@@ -1,7 +1,9 @@
 """Reading a cell from text files, in the one layout that fits each."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
+from functools import partial
 from itertools import chain, islice
 
 import numpy as np
@@ -13,7 +15,7 @@ from ..._genome.chromosomes import Genome, canonical, some_names
 from ..._support.log import logger
 from .._text import FileFault, line_blocks, naming_faults, number
 from . import contexts
-from .cells import CellBuilder
+from .cells import CellBuilder, add_rows
 from .detection import Detection, detect
 from .formats import FORMATS
 from .grouping import CallFile, Version
@@ -27,13 +29,31 @@ _AGREEMENT = 0.8
 """The share of sites at which two formats of one cell agree. Callers differ a little, as on sites that are mutated."""
 
 
-def load_tables(versions: Sequence[Version], options: Options) -> CellCalls:
-    """The calls of the best of a cell's versions, whose files add up."""
-    best, *others = sorted(versions, key=lambda version: _rank(version, options)) if versions[1:] else versions
+def load_tables(requests: Sequence[tuple[Sequence[Version], Options]]) -> list[CellCalls]:
+    """For each context, the calls of the best of a cell's versions, whose files add up. A file is parsed once."""
+    ranked = [
+        sorted(versions, key=partial(_rank, options=options)) if versions[1:] else versions
+        for versions, options in requests
+    ]
+    builders = [CellBuilder(options) for _, options in requests]
+    readers: dict[tuple[CallFile, int], list[CellBuilder]] = {}
+    for (best, *_), builder in zip(ranked, builders, strict=True):
+        times_listed: Counter[CallFile] = Counter()
+        for file in best:
+            times_listed[file] += 1
+            readers.setdefault((file, times_listed[file]), []).append(builder)
+    for (file, _), of_file in readers.items():
+        for builder, part in zip(of_file, _read_file(file, [builder.options for builder in of_file]), strict=True):
+            builder.include(part)
+    return [_finished(builder, versions) for builder, versions in zip(builders, ranked, strict=True)]
+
+
+def _finished(builder: CellBuilder, versions: Sequence[Version]) -> CellCalls:
+    best, *others = versions
     with naming_faults(some_names((file.path for file in best), 3)):
-        cell = CellBuilder(options).include(_read_file(file, options) for file in best).finish()
+        cell = builder.finish()
     for other in others:
-        if not _agrees(other[0], cell, best[0], options):
+        if not _agrees(other[0], cell, best[0], builder.options):
             raise ValueError(
                 f"Duplicate cell name: {best[0].path} and {other[0].path} are named as one cell, but hold different "
                 "calls. If these are two cells, pass a mapping from names to paths; if one, choose with a pattern or "
@@ -50,7 +70,7 @@ def shows_nome(file: CallFile, options: Options) -> bool | None:
         for layout in detect(head, file.path.name, options.format).layouts[:1]:
             place = layout.places.get("context")
             if place is not None and contexts.cytosine_place([row[place] for row in head.rows(50) if row[place:]]):
-                reader = RowReader(file.name, file.context, layout, head, options)
+                reader = RowReader(file.name, file.context, layout, head, [options])
                 with closing(line_blocks(file.path, _SAMPLE_BYTES)) as blocks:
                     list(reader.rows(islice(blocks, 1)))
                 return reader.nome
@@ -63,7 +83,9 @@ def is_of_scalemethyl(file: CallFile, options: Options) -> bool:
     return False
 
 
-def _read_file(file: CallFile, options: Options, *, sample: bool = False) -> CellBuilder:
+def _read_file(file: CallFile, wanted: Sequence[Options], *, sample: bool = False) -> list[CellBuilder]:
+    """What the file holds of each context."""
+
     def opened() -> Iterable[bytes]:
         with closing(line_blocks(file.path, _SAMPLE_BYTES if sample else None)) as blocks:
             yield from islice(blocks, 1 if sample else None)
@@ -71,27 +93,28 @@ def _read_file(file: CallFile, options: Options, *, sample: bool = False) -> Cel
     with naming_faults(file.path), closing(opened()) as blocks:  # type: ignore[type-var]
         first = next(blocks, b"")  # type: ignore[call-overload]
         head = Head.of(first)
-        found = detect(head, file.path.name, options.format)
+        found = detect(head, file.path.name, wanted[0].format)
         if not found.layouts:
             if next(blocks, None) or head.n_bytes_skipped < len(first):  # type: ignore[call-overload]
                 raise FileFault(f"none of its first {head.n_skipped:,} lines has a position and counts.")
-            return CellBuilder(options)
+            return list(map(CellBuilder, wanted))
         unread = [chain([first], blocks)]
         faults: list[FileFault] = []
         for last in (False, True):
             readings = {}
             for layout in (layout for layout in found.layouts if (layout.tried == "last") == last):
-                builder, reader = CellBuilder(options), RowReader(file.name, file.context, layout, head, options)
+                builders = list(map(CellBuilder, wanted))
+                reader = RowReader(file.name, file.context, layout, head, wanted)
                 try:
                     for rows in reader.rows(unread.pop() if unread else opened()):
                         _check_part(file, rows.chrom_names)
-                        builder.add(rows)
+                        add_rows(builders, rows)
                 except FileFault as fault:
                     if fault.line is None:
                         raise
                     faults.append(fault)
                 else:
-                    readings[layout.name] = builder
+                    readings[layout.name] = builders
             if readings:
                 return _only_reading(readings, found)
         raise max(faults, key=lambda fault: fault.line or 0)
@@ -105,12 +128,15 @@ def _check_part(file: CallFile, chrom_names: Sequence[str]) -> None:
         )
 
 
-def _only_reading(readings: dict[str, CellBuilder], found: Detection) -> CellBuilder:
+def _only_reading(readings: dict[str, list[CellBuilder]], found: Detection) -> list[CellBuilder]:
+    def parts(builders: list[CellBuilder]) -> list[CellCalls]:
+        return [part for builder in builders for part in builder.parts]
+
     # A layout that finds no read in any row, where another does, took the wrong columns for counts.
-    readings = {name: x for name, x in readings.items() if any(len(part.positions) for part in x.parts)} or readings
+    readings = {name: x for name, x in readings.items() if any(len(part.positions) for part in parts(x))} or readings
     first, *others = [readings[name] for name in found.likely if name in readings] or readings.values()
     for other in others:
-        pairs = zip(first.parts, other.parts, strict=True)
+        pairs = zip(parts(first), parts(other), strict=True)
         if not all(np.array_equal(a.positions, b.positions) and np.array_equal(a.codes, b.codes) for a, b in pairs):
             columns = {layout.name: ", ".join(layout.roles) for layout in found.layouts}
             choices = " or ".join(f"format={n!r}" + ("" if "," in n else f" ({columns[n]})") for n in readings)
@@ -150,7 +176,7 @@ def _rank(version: Version, options: Options) -> tuple[object, ...]:
 def _agrees(twin: CallFile, cell: CellCalls, read: CallFile, options: Options) -> bool:
     """Whether the first calls of a file that is not read are those of the cell."""
     try:
-        sample = CellCalls.join(_read_file(twin, options, sample=True).parts)
+        sample = CellCalls.join(_read_file(twin, [options], sample=True)[0].parts)
     except ValueError:  # it has no counts, say, or no strands to merge: nothing is lost with it
         return True
     if not len(sample.codes) or not len(cell.codes):

@@ -40,6 +40,8 @@ def find_separator(lines: Iterable[str], n_expected: Callable[[list[str]], int] 
         if scores:
             best = max(scores, key=scores.__getitem__)
             (sure if scores[best] else unsure)[best] += 1
+        if sure["\t"] == 3:  # no title has tabs between such values
+            return "\t"
     return max(_SEPARATORS, key=(sure or unsure).__getitem__)
 
 
@@ -54,7 +56,7 @@ def split_fields(line: str, separator: str) -> list[str]:
 
 
 def _trimmed(row: list[str]) -> list[str]:
-    fields = [field.strip() for field in row]
+    fields = list(map(str.strip, row))
     while fields and not fields[-1]:
         fields.pop()
     return fields
