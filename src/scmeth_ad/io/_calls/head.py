@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
@@ -28,6 +28,7 @@ class Head:
     n_skipped: int
     n_bytes_skipped: int
     text: bytes
+    _known: list[tuple[str, list[str]]] = field(default_factory=list, repr=False, compare=False)
 
     @classmethod
     def sniff(cls, path: Path) -> "Head":
@@ -61,11 +62,16 @@ class Head:
 
     def first_lines(self, n_rows: int) -> list[str]:
         """The lines of the first rows."""
-        return [line for line, _ in islice(self._split(), n_rows)]
+        return [line for line, _ in self._first(n_rows)]
 
     def rows(self, n_rows: int) -> list[list[str]]:
         """The fields of the first rows."""
-        return [fields for _, fields in islice(self._split(), n_rows)]
+        return [fields for _, fields in self._first(n_rows)]
+
+    def _first(self, n_rows: int) -> list[tuple[str, list[str]]]:
+        if len(self._known) < n_rows:
+            self._known[:] = islice(self._split(), n_rows)
+        return self._known[:n_rows]
 
     def _split(self) -> Iterator[tuple[str, list[str]]]:
         for line in _lines(self.text):

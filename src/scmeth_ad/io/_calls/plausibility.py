@@ -1,7 +1,6 @@
 """Checks that the calls are what their files' names and layouts made them out to be."""
 
 from collections.abc import Sequence
-from itertools import permutations
 
 import numpy as np
 
@@ -15,7 +14,7 @@ _JUDGED_SITES = slice(200, 100_000)
 # Measured on real cells, RRBS, CpG islands and phage lambda: CpGs give at most 0.4% and 54%; all cytosines give at
 # least 3% and 80%. The level leaves room for neurons, plants and NOMe-seq.
 _IN_THREES, _NEAR, _LEVEL = 0.01, 0.65, 0.3
-_COMPARED_CELLS, _COMPARED_CALLS = 8, 20_000
+_COMPARED_CELLS, _COMPARED_CALLS = 4, 20_000
 _OTHER_CONTEXT = "Read a file that gives each site's context, such as a CX or CpG report, or call CpGs alone"
 
 
@@ -66,6 +65,9 @@ def check_shared_chromosomes(calls: Calls, origins: Sequence[str]) -> None:
     if calls.n_cells < 2 or len(names) < 2:
         return
     largest = int(calls.calls_per_cell.argmax())
+    sizeable = calls.calls_per_cell >= max(20, calls.calls_per_cell[largest] / 20)
+    if not sizeable.any() or _meet_in_the_middle(calls, sizeable):
+        return
     own = _chromosomes(calls, largest)
     lacking = ~own & np.array([canonical(name) != "mt" for name in names])  # failed wells may hold little else
     if not lacking.any() or not own.any():
@@ -74,7 +76,6 @@ def check_shared_chromosomes(calls: Calls, origins: Sequence[str]) -> None:
     for start, stop in np.flatnonzero(np.diff(lacking, prepend=False, append=False)).reshape(-1, 2):
         for tile in calls.tiles(int(make_keys(start, 0)), int(make_keys(stop, 0))):
             elsewhere[tile.rows] += np.diff(tile.indptr)
-    sizeable = elsewhere >= max(20, calls.calls_per_cell[largest] / 20)
     apart = np.flatnonzero(sizeable & (elsewhere == calls.calls_per_cell))
     if len(apart) and (theirs := _chromosomes(calls, int(apart[0]))).any():
         raise ValueError(
@@ -95,17 +96,23 @@ def check_shared_sites(calls: Calls, origins: Sequence[str]) -> None:
     if len(rows) < 2:
         return
     rows = np.union1d(rows[: _COMPARED_CELLS // 2], rows[-_COMPARED_CELLS // 2 :])
-    for (a, first), (b, second) in permutations(zip(rows.tolist(), _first_keys(calls.take(rows)), strict=True), 2):
+    cells = list(zip(rows.tolist(), _first_keys(calls.take(rows)), strict=True))
+    for (a, first), (b, second) in zip(cells, [*cells[1:], cells[0]], strict=True):
         if not len(second):
             continue
-        found = second.take(np.searchsorted(second, first)[:, None] + np.arange(2), mode="clip") - first[:, None]
+        places = np.searchsorted(second, first - 1)
+        near = second.take(places, mode="clip") - first <= 1
+        first, places = first[near], places[near]
+        lags = second.take(places[:, None] + np.arange(3), mode="clip") - first[:, None]
         # The calls of one read share its strand, so kilobases are counted.
-        same, apart = (len(np.unique(first[(found == lag).any(axis=1)] >> 10)) for lag in (0, 1))
+        below, same, above = (len(np.unique(first[(lags == lag).any(axis=1)] >> 10)) for lag in (-1, 0, 1))
+        apart, (low, high) = max(below, above), (a, b) if above > below else (b, a)
         if apart - 1.2 * same > 5 * np.sqrt(apart + same):
             raise ValueError(
-                f"The calls of {origins[b]} lie one base above those of {origins[a]}. If these are the strands of one "
-                "cell, pass a mapping from each cell's name to a list of its files. Otherwise one counts from 0 and "
-                "the other from 1: read them separately, with reference= to tell which, and join them with scm.concat."
+                f"The calls of {origins[high]} lie one base above those of {origins[low]}. If these are the strands of "
+                "one cell, pass a mapping from each cell's name to a list of its files. Otherwise one counts from 0 "
+                "and the other from 1: read them separately, with reference= to tell which, and join them with "
+                "scm.concat."
             )
 
 
@@ -120,6 +127,18 @@ def _first_keys(calls: Calls) -> list[np.ndarray]:
         for row, start, end in zip(tile.rows, tile.indptr, tile.indptr[1:], strict=False)
     }
     return [found.get(row, sample[:0]) for row in range(calls.n_cells)]
+
+
+def _meet_in_the_middle(calls: Calls, mask: np.ndarray) -> bool:
+    """Whether these cells all have calls in one short stretch, as is usual. That spares reading a whole cell."""
+    sample = calls.sample_keys()
+    share = min(0.01, _COMPARED_CALLS / calls.calls_per_cell.max())
+    stretch = sample[len(sample) // 2 :][: int(share * len(sample)) + 2]
+    chroms = split_keys(stretch)[0]
+    missed = mask.copy()
+    for tile in calls.tiles(int(stretch[0]), int(stretch[chroms == chroms[0]][-1]) + 1):
+        missed[tile.rows] &= np.diff(tile.indptr) == 0
+    return not missed.any()
 
 
 def _chromosomes(calls: Calls, row: int) -> np.ndarray:
