@@ -200,11 +200,12 @@ def contexts(name: str) -> None:
             write_nome_allc(file, 10**4 if name == "tiny" else 15 * 10**5, seed)
 
         def seconds(read: Callable[..., object], stored: bool) -> float:
-            return best_seconds(lambda: read(store=tempfile.mkdtemp(dir=scratch) if stored else None, progress=False))
+            return best_seconds(lambda: read(store=tempfile.mkdtemp(dir=scratch) if stored else None), repeats=1)
 
+        reads = [partial(scm.io.read, files, context=context, progress=False) for context in wanted]
+        reads.append(partial(scm.io.read_contexts, files, wanted, progress=False))
         for label, stored in {"In memory": False, "Into stores": True}.items():
-            alone = [seconds(partial(scm.io.read, files, context=context), stored) for context in wanted]
-            together = seconds(partial(scm.io.read_contexts, files, wanted), stored)
+            *alone, together = np.median([[seconds(read, stored) for read in reads] for _ in range(5)], axis=0)
             rows.append([label, *alone, together, together / max(alone)])
     print_table(["NOMe-seq ALLC", *(f"{context}, s" for context in wanted), "All, s", "Times the slowest"], rows)
 

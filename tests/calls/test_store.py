@@ -231,6 +231,7 @@ def test_a_full_disk_spoils_nothing(cells, store, monkeypatch):
 def test_a_damaged_store_is_not_read_as_zeros(cells, store, array, damage):
     adata = scm.io.read(cells, store=store)
     damage(next(path for path in store.glob(f"batches/*/{array}/c/**/*") if path.is_file()))
+    batch.open_batch.cache_clear()  # as in a later process; this one holds the offsets from before the damage
     with pytest.raises(OSError, match="damaged"):
         scm.pp.window_counts(adata)
 

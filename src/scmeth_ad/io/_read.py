@@ -186,9 +186,12 @@ def read_listings(
     finally:
         methscan_batch.cache_clear()
         cpg_starts.cache_clear()
+    checked = []
     for adata, (sources, options) in zip(adatas, listings, strict=True):
         calls, origins = get_calls(adata), [source.origin for source in sources]
-        check_shared_chromosomes(calls, origins)
+        if origins not in checked:  # the contexts of one file lie on the same chromosomes
+            check_shared_chromosomes(calls, origins)
+            checked.append(origins)
         if options.context == "CG":
             check_shared_sites(calls, origins)
         _check_chromosomes(adata, calls.genome, options, stored=stores is not None)
