@@ -25,6 +25,12 @@ def backed(tmp_path_factory):
 def test_a_backed_anndata_is_named(backed, name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     _, *others = inspect.signature(PUBLIC[name]).parameters.values()
-    required = {other.name: "cell_type" for other in others if other.default is other.empty}
+    # Other arguments may be checked first, so they must be sound.
+    sound = {"key": "n_sites", **dict.fromkeys(["regions", "trends", "genes"], backed.var[["chrom", "start", "end"]])}
+    required = {
+        other.name: sound.get(other.name, "cell_type")
+        for other in others
+        if other.default is other.empty or other.name == "key"
+    }
     with pytest.raises(ValueError, match=r"backed by .*scm\.io\.read_h5ad"):
         PUBLIC[name]([backed, backed] if name == "concat" else backed, **required)
