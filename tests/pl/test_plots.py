@@ -77,6 +77,7 @@ def test_heat_map_shows_the_rates_in_the_order_of_both_trees(adata):
 
 @pytest.mark.parametrize("marked", [True, False])
 def test_heat_map_picks_the_top_regions(adata, windows, marked):
+    scm.pp.highly_variable_sites(adata, n_top=30, method="calibrated" if marked else "published")
     figure = scm.pl.variable_regions(adata if marked else windows, n_top=12)
     assert set(names(part(figure, "matrix"), "x")) == set(adata.var_names[adata.var["highly_variable_rank"] < 12])
 

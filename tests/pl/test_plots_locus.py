@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.colors import to_hex
+from scipy import stats
 
 import scmeth_ad as scm
 from scmeth_ad._calls.in_memory import CallsInMemory
@@ -34,17 +35,17 @@ def cell_names(axes):
     return [text.get_text() for text in axes["cells"].get_yticklabels()]
 
 
-def window_table(adata, middles):
+def window_table(adata, middles, layer="rate"):
     """The ordinary workflow's results for the windows with these middles."""
     windows = scm.pp.window_counts(adata, copy=True)
     scm.pp.rates(windows)
-    scm.pp.highly_variable_sites(windows, min_cells=2)
+    scm.pp.highly_variable_sites(windows, min_cells=2, method="published")
     names = [f"chr2:{middle - 1500:.0f}-{middle + 1500:.0f}" for middle in middles]
-    return windows.var.reindex(names), windows.to_df("rate").reindex(columns=names)
+    return windows.var.reindex(names), windows.to_df(layer).reindex(columns=names)
 
 
-def band(ax, x):
-    corners = np.concatenate([path.vertices for path in ax.collections[0].get_paths()])
+def band(ax, x, group=0):
+    corners = np.concatenate([path.vertices for path in ax.collections[group].get_paths()])
     return pd.Series(corners[:, 1]).groupby(corners[:, 0]).agg(["min", "max"]).reindex(x).to_numpy().T
 
 
@@ -58,7 +59,11 @@ def test_tracks_equal_the_workflows_windows(adata):
     np.testing.assert_allclose(picture(axes["cells"]), rates, rtol=1e-6)
     assert rates.isna().any(axis=None)
     np.testing.assert_allclose(mean, var["mean"])
-    np.testing.assert_allclose(band(axes["mean"], x)[0], var["mean"] - 1.96 * var["mean_se"], atol=1e-4)
+    weights = window_table(adata, x, "weight")[1]
+    n_cells = weights.sum() ** 2 / (weights**2).sum()
+    of_cells = stats.t.ppf(0.975, (n_cells - 1).clip(1)) * np.sqrt(var["variance"] / n_cells)
+    margin = np.maximum(of_cells, 1.96 * var["mean_se"]).fillna(1)
+    np.testing.assert_allclose(band(axes["mean"], x)[0], (var["mean"] - margin).clip(0), atol=1e-4)
     np.testing.assert_allclose(axes["variance"].lines[0].get_ydata(), var["variance"], atol=1e-12)
     np.testing.assert_allclose(
         band(axes["variance"], x), [var["variance_lower"], var["variance_upper"].clip(0, 1)], atol=1e-9
@@ -78,6 +83,18 @@ def test_groups_order_the_cells_and_get_their_own_mean(adata):
     for line, name, color in zip(axes["mean"].lines, "ab", adata.uns["group_colors"], strict=True):
         np.testing.assert_allclose(line.get_ydata(), window_table(adata[adata.obs["group"] == name], x)[0]["mean"])
         assert line.get_color() == color
+
+
+@pytest.mark.parametrize("calls", [True, False])
+def test_bands_of_alike_groups_overlap_however_deep_the_cells(calls):
+    rng, starts = np.random.default_rng(0), np.arange(400) * 100
+    methylated = rng.binomial(30, rng.beta(0.5, 0.5, (16, 100)).repeat(4, axis=1))
+    var = pd.DataFrame({"chrom": "chr1", "start": starts, "end": starts + 1})
+    adata = scm.io.from_counts(methylated, 30 - methylated, var=var, obs=pd.DataFrame({"group": list("ab") * 8}))
+    ax = axes_of(scm.pl.locus(adata, "chr1:0-40000", groupby="group", size=400, step=400, calls=calls))["mean"]
+    (low_a, high_a), (low_b, high_b) = (band(ax, np.arange(200, 40_000, 400), group) for group in (0, 1))
+    assert ((low_a > high_b) | (low_b > high_a)).mean() <= 0.05
+    assert 0.85 <= ((low_a < 0.5) & (high_a > 0.5)).mean() < 1
 
 
 def test_many_groups_become_rows(adata):

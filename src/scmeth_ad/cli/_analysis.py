@@ -129,7 +129,7 @@ def _rank_windows(adata: AnnData, settings: Settings) -> None:
 
 
 def _fit_mixture(adata: AnnData, settings: Settings) -> None:
-    rank = adata.var[slots.VARIANCE_LOWER].rank(ascending=False, method="first")
+    rank = adata.var[slots.HIGHLY_VARIABLE_SCORE].rank(ascending=False, method="first")
     tested = (rank <= MIXTURE_WINDOWS).to_numpy()
     say(f"Fitting the beta mixture in the {tested.sum():,} most variable windows")
     tl.beta_mixture(adata, mask_var=tested, n_jobs=settings.n_jobs)

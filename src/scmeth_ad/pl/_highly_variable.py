@@ -17,14 +17,18 @@ from ._style import PANEL_SIZE, finish, label, legend, panel, point_style
 MAX_POINTS = 20_000
 """More unmarked variables are drawn as a density."""
 
-_TITLES = {slots.VARIANCE: "Variance between cells", slots.VARIANCE_LOWER: "Variance between cells, lower bound"}
+_TITLES = {
+    slots.VARIANCE: "Variance between cells",
+    slots.VARIANCE_LOWER: "Variance between cells, lower bound",
+    slots.HIGHLY_VARIABLE_SCORE: "Score of the ranking",
+}
 _DENSITY = LinearSegmentedColormap.from_list("density", ["#d9d9d9", "#303030"])
 
 
 def highly_variable_sites(
     adata: AnnData,
     *,
-    y: Literal["variance", "variance_lower"] = "variance",
+    y: Literal["variance", "variance_lower", "highly_variable_score"] = "variance",
     figsize: tuple[float, float] = PANEL_SIZE,
     ax: Axes | None = None,
     show: bool | None = None,
@@ -39,7 +43,7 @@ def highly_variable_sites(
     adata
         An AnnData after :func:`~scmeth_ad.pp.highly_variable_sites`.
     y
-        The variance, or the lower bound of its interval, by which the variables were ranked.
+        The variance, the lower bound of its interval, or the score by which the variables were ranked.
     figsize
         Width and height of a new figure in inches.
     ax

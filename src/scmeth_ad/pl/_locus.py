@@ -13,7 +13,7 @@ from .._calls.base import Calls
 from .._data import slots
 from .._data.calls import get_calls
 from .._data.counts import count_unit
-from .._data.record import is_non_cpg, step_parameters
+from .._data.record import is_non_cpg, settings, step_parameters
 from .._data.selection import groups_of, require_labels
 from .._genome.intervals import Region
 from .._methods.profile.locus import Tracks, Windows, single_calls, window_tracks
@@ -70,8 +70,9 @@ def locus(
     It reads only the calls in that stretch, and needs no variables. In sliding windows, it shows the rates of
     :func:`~scmeth_ad.pp.rates`, grey where a cell has no calls, and the mean and the variance of
     :func:`~scmeth_ad.pp.highly_variable_sites` with their 95% intervals. Where the calls themselves are drawn, and
-    outside CpG, the prior of those rates would swamp the data. There a cell's rate is `m / n` and its weight `n`, and
-    the interval of the mean comes from the variance, or from the pooled reads if that is wider.
+    outside CpG, a cell's rate is `m / n` and its weight `n`. The band of a mean is Student's interval
+    from the variance between cells, so it says where the mean of more such cells would lie. It does not hold the
+    variance between donors or plates.
 
     Cells are ordered by group, and then by `obs["dendrogram_order"]` if that exists. Past 600 cells, neighbours are
     averaged into one row.
@@ -148,7 +149,7 @@ def locus(
         row_of_cell=places * min(adata.n_obs, MAX_ROWS) // adata.n_obs,
         group_of_cell=codes,
         unit=count_unit(adata),
-        plain_shares=is_non_cpg(adata) or dots is not None,
+        plain_shares=settings(adata).get(slots.CONTEXT, "CG") != "CG" or dots is not None,
     )
     top = (rate_limit(tracks.rates) if is_non_cpg(adata) else 1) if vmax is None else vmax
 
@@ -179,7 +180,7 @@ def locus(
     label(ax, y=cells_title)
     _draw_bars(ax, bars)
     if "groups" in axes:
-        means = np.array([group.mean for group in tracks.groups])
+        means = np.array([group.found.mean for group in tracks.groups])
         image = draw_rates(axes["groups"], means, windows, len(groups), colormap, top)
         name_ticks(axes["groups"], "y", list(groups), inches=heights["groups"] * stretch, thin=True)
         if dots is not None:
@@ -241,13 +242,13 @@ def _draw_bars(ax: Axes, bars: list[Annotation]) -> None:
 
 def _draw_curves(axes: dict[str, Axes], windows: Windows, tracks: Tracks, groups: dict[str, str], top: float) -> None:
     curves = list(zip(tracks.groups, groups.values(), strict=True)) if groups else [(tracks.overall, NAVY)]
-    for found, color in curves:
-        draw_mean(axes["mean"], windows, found, color)
-    highest = np.nanmax([top, *(np.nanmax(found.mean, initial=0) for found, _ in curves)])
+    for curve, color in curves:
+        draw_mean(axes["mean"], windows, curve, color)
+    highest = np.nanmax([top, *(np.nanmax(curve.found.mean, initial=0) for curve, _ in curves)])
     axes["mean"].set_ylim(0, 1.02 * highest)
     axes["mean"].yaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
     label(axes["mean"], y="Mean")
-    draw_variance(axes["variance"], windows, tracks.overall)
+    draw_variance(axes["variance"], windows, tracks.overall.found)
     label(axes["variance"], y="Variance")
 
 

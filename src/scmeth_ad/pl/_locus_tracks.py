@@ -13,7 +13,7 @@ from matplotlib.colors import Colormap
 from matplotlib.path import Path
 from matplotlib.ticker import MaxNLocator
 
-from .._methods.profile.locus import Windows
+from .._methods.profile.locus import Curve, Windows
 from .._methods.smallwood.rates import Variability
 from ._colors import GAP
 from ._heatmap import draw_matrix
@@ -26,7 +26,6 @@ LANE = 0.23
 
 _MAX_LANES = 8
 _MAX_NAMES = 60
-_Z_95 = 1.959964
 _RESOLVED_CELLS = 100
 _WIDEST_VARIANCE = 0.25  # of rates between 0 and 1
 
@@ -53,10 +52,10 @@ def draw_calls(
     return ax.scatter(positions + 0.5, rows, c=shares, cmap=cmap, vmin=0, vmax=1, **style)  # type: ignore[arg-type]
 
 
-def draw_mean(ax: Axes, windows: Windows, found: Variability, color: str) -> None:
-    """The mean, with 1.96 standard errors on each side."""
-    margin = _Z_95 * found.mean_se
-    _draw_curve(ax, windows, found.mean, found.mean - margin, found.mean + margin, color=color)
+def draw_mean(ax: Axes, windows: Windows, curve: Curve, color: str) -> None:
+    """The mean and its 95% interval."""
+    mean = curve.found.mean
+    _draw_curve(ax, windows, mean, mean - curve.margin, mean + curve.margin, color=color)
 
 
 def draw_variance(ax: Axes, windows: Windows, found: Variability) -> None:
@@ -74,7 +73,7 @@ def draw_variance(ax: Axes, windows: Windows, found: Variability) -> None:
 def _draw_curve(
     ax: Axes, windows: Windows, values: np.ndarray, lower: np.ndarray, upper: np.ndarray, *, color: str
 ) -> None:
-    ax.fill_between(windows.middles, lower, np.minimum(upper, 1), color=color, alpha=0.2, linewidth=0)
+    ax.fill_between(windows.middles, np.maximum(lower, 0), np.minimum(upper, 1), color=color, alpha=0.2, linewidth=0)
     known = np.pad(np.isfinite(values), 1)
     alone = known[1:-1] & ~known[:-2] & ~known[2:]  # a line needs two points
     width = 1 if len(values) < 400 else 0.5

@@ -32,6 +32,7 @@ def dendrogram(
     n_clusters: int | None = None,
     groupby: str | None = None,
     mask_var: MaskVar = None,
+    key_added: str | None = None,
     n_jobs: int | None = None,
     copy: bool = False,
 ) -> AnnData | None:
@@ -56,6 +57,9 @@ def dendrogram(
     mask_var
         The variables to use: a mask, or the name of one in `.var`. By default the highly variable sites if they are
         marked, and otherwise all.
+    key_added
+        Write `uns[key_added]` and the columns `key_added + "_order"` and `"_cluster"` instead. Our plots use only the
+        tree under the default key; scanpy's take a tree of groups as `dendrogram=key_added`.
     n_jobs
         Threads; by default all usable cores.
     copy
@@ -81,6 +85,8 @@ def dendrogram(
     check_choice("linkage", linkage, _LINKAGES)
     if groupby is not None and axis == "var":
         raise ValueError("groupby clusters groups of cells, so it cannot be combined with axis='var'.")
+    if key_added and ("/" in key_added or key_added == slots.UNS):
+        raise ValueError(f"key_added={key_added!r} holds a '/' or names the package's own record. Choose another.")
     require_counts(adata)
     columns = variable_or_all(adata, mask_var)
     tree = _new_tree(adata, axis, groupby, columns, linkage, n_jobs)
@@ -97,18 +103,20 @@ def dendrogram(
 
     result = writable(adata, copy=copy)
     frame = getattr(result, axis)
-    result.uns[slots.DENDROGRAM.format(groupby or axis)] = tree
+    result.uns[key_added or slots.DENDROGRAM.format(groupby or axis)] = tree
+    order_key, cluster_key = (f"{key_added or 'dendrogram'}_{what}" for what in ("order", "cluster"))
     if groupby is None:
         places = np.argsort(hierarchy.leaves_list(tree["linkage"]))
-        frame[slots.DENDROGRAM_ORDER] = places if axis == "obs" else np.append(places, np.nan)[leaf_of]
+        frame[order_key] = places if axis == "obs" else np.append(places, np.nan)[leaf_of]
     elif frame[groupby].dtype == object or isinstance(frame[groupby].dtype, pd.StringDtype):
         frame[groupby] = frame[groupby].astype("category")  # scanpy finds the groups by their place among these
     if n_clusters is not None:
         clusters = np.append(cut_tree(tree["linkage"], n_clusters), -1)[leaf_of]
-        frame[slots.DENDROGRAM_CLUSTER] = pd.Categorical.from_codes(clusters, [str(n) for n in range(n_clusters)])
-    elif groupby is None and slots.DENDROGRAM_CLUSTER in frame:
-        del frame[slots.DENDROGRAM_CLUSTER]  # a cut of the tree that this one replaces
-    record_step(result, slots.DENDROGRAM.format(axis), linkage=linkage, n_clusters=n_clusters, groupby=groupby)
+        frame[cluster_key] = pd.Categorical.from_codes(clusters, [str(n) for n in range(n_clusters)])
+    elif groupby is None and cluster_key in frame:
+        del frame[cluster_key]  # a cut of the tree that this one replaces
+    if not key_added:
+        record_step(result, slots.DENDROGRAM.format(axis), linkage=linkage, n_clusters=n_clusters, groupby=groupby)
     return result if copy else None
 
 

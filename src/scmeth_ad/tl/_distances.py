@@ -19,7 +19,12 @@ _FEWER_CELLS = (
 
 
 def distances(
-    adata: AnnData, *, mask_var: MaskVar = None, n_jobs: int | None = None, copy: bool = False
+    adata: AnnData,
+    *,
+    mask_var: MaskVar = None,
+    key_added: str = slots.DISTANCES,
+    n_jobs: int | None = None,
+    copy: bool = False,
 ) -> AnnData | None:
     r"""Compute the coverage-weighted distance between every two cells.
 
@@ -39,6 +44,8 @@ def distances(
     mask_var
         The variables to use: a mask, or the name of one in `.var`. By default the highly variable sites if they are
         marked, and otherwise all.
+    key_added
+        The key in `.obsp`. Only distances under the default key are used again by the dendrogram and the plots.
     n_jobs
         Threads that read a store; by default all usable cores.
     copy
@@ -46,14 +53,15 @@ def distances(
 
     Returns
     -------
-    Writes `obsp["methylation_distances"]`, dense, with NaN for two cells that cover no variable in common.
+    Writes `obsp[key_added]`, dense, with NaN for two cells that cover no variable in common.
     """
     require_counts(adata)
     columns = variable_or_all(adata, mask_var)
     matrix = cell_distances(adata, columns, n_jobs=n_jobs)
     result = writable(adata, copy=copy)
-    result.obsp[slots.DISTANCES] = matrix
-    record_step(result, "distances", n_variables=len(columns), made_from=made_from(adata, columns))
+    result.obsp[key_added] = matrix
+    if key_added == slots.DISTANCES:
+        record_step(result, "distances", n_variables=len(columns), made_from=made_from(adata, columns))
     return result if copy else None
 
 

@@ -77,7 +77,7 @@ def test_rates_outside_cpg_are_the_same_in_a_saved_store(tmp_path, monkeypatch):
 def test_variability_equals_the_formula(tiny_chunks, dof, alpha):
     m, u = random_counts(1)
     adata = scm.io.from_counts(m, u)
-    scm.pp.highly_variable_sites(adata, n_top=20, dof=dof, alpha=alpha)
+    scm.pp.highly_variable_sites(adata, n_top=20, method="published", dof=dof, alpha=alpha)
     expected = plain.variability(m, u, alpha, dof)
     assert {0, 1, 2} <= set(expected["n_cells"])
     for name in expected:
@@ -96,12 +96,13 @@ def test_one_very_deep_cell_costs_no_precision():
     assert adata.var["variance"].iloc[0] == pytest.approx(float(exact), rel=1e-12)
 
 
-def test_ties_go_by_genomic_order():
+@pytest.mark.parametrize("method", ["calibrated", "published"])
+def test_ties_go_by_genomic_order(method):
     rng = np.random.default_rng(0)
     m = np.column_stack([rng.permutation([0, 1, 2, 5, 7, 9, 9]) for _ in range(4)])
-    var = pd.DataFrame({"chrom": ["chr10", "chr2", "chr2", "chr1"], "start": [0, 50, 0, 90], "end": 100})
+    var = pd.DataFrame({"chrom": ["chr10", "chr2", "chr2", "chr1"], "start": [0, 50, 0, 90]}).eval("end = start + 10")
     adata = scm.io.from_counts(m, 9 - m, var=var)
-    scm.pp.highly_variable_sites(adata, n_top=3)
+    scm.pp.highly_variable_sites(adata, n_top=3, method=method)
     np.testing.assert_array_equal(adata.var["highly_variable_rank"], [np.nan, 2, 1, 0])
 
 
@@ -113,6 +114,55 @@ def test_the_default_interval_covers_the_variance_of_identical_cells():
     scm.pp.highly_variable_sites(adata)
     expected = adata.var["variance"].mean()
     assert ((adata.var["variance_lower"] < expected) & (expected < adata.var["variance_upper"])).mean() > 0.9
+
+
+def test_the_calibrated_score_is_the_variance_beyond_noise_times_the_mean_gain():
+    rng = np.random.default_rng(5)
+    m = rng.binomial(8, rng.beta(2, 2, (40, 30)))
+    m[30:], seen = 0, (np.arange(40) < 30)[:, None]
+    adata = scm.io.from_counts(m, (8 - m) * seen)
+    scm.pp.highly_variable_sites(adata)
+    scm.tl.cell_variance(adata, n_bootstrap=0)
+    np.testing.assert_allclose(adata.var["highly_variable_score"], adata.var["cell_variance"] * (1 - 1 / 8) * 30 / 40)
+
+
+def test_calibrated_sites_are_planted_ones_and_lie_apart():
+    adata = scm.datasets.simulate(150, n_types=2, coverage=0.1, chrom_sizes=[4_000_000], n_regions=40)
+    scm.pp.window_counts(adata)
+    scm.pp.highly_variable_sites(adata, n_top=15)
+    starts, ends = adata.var.loc[adata.var["highly_variable"], ["start", "end"]].to_numpy().T
+    truth = adata.uns["truth"]["regions"]
+    assert (starts[1:] >= ends[:-1]).all()
+    assert ((truth[["start"]].to_numpy() < ends) & (truth[["end"]].to_numpy() > starts)).any(axis=0).mean() >= 0.75
+
+
+def test_sex_chromosomes_are_not_ranked_unless_there_are_no_others():
+    m, u = random_counts(6)
+    var = pd.DataFrame({"chrom": ["chr1", "X", "chrY", "MT", "chr2"] * 30, "start": np.arange(150) * 10})
+    adata = scm.io.from_counts(m, u, var=var.eval("end = start + 5"))
+
+    def marked(adata, **options):
+        return set(scm.pp.highly_variable_sites(adata, copy=True, **options).var.query("highly_variable")["chrom"])
+
+    assert marked(adata) == {"chr1", "chr2"}
+    assert marked(adata, exclude_chroms=None) == marked(adata, method="published") == set(var["chrom"])
+    assert marked(adata, method="published", exclude_chroms="X, Y, 1") == {"MT", "chr2"}
+    assert marked(adata[:, adata.var["chrom"] == "X"]) == {"X"}
+
+
+def test_results_under_other_keys_leave_the_default_ones_alone(windows):
+    scm.tl.distances(windows)
+    scm.tl.dendrogram(windows, n_clusters=2)
+    before, others = windows.copy(), ~windows.var["highly_variable"]
+    scm.tl.distances(windows, mask_var=others, key_added="other")
+    scm.tl.dendrogram(windows, mask_var=others, n_clusters=4, key_added="tree")
+    np.testing.assert_allclose(windows.obsp["other"], plain.distances(*plain.counts(windows[:, others])), rtol=1e-9)
+    assert windows.obs["tree_cluster"].nunique() == 4
+    np.testing.assert_array_equal(
+        np.argsort(windows.obs["tree_order"].to_numpy()), hierarchy.leaves_list(windows.uns["tree"]["linkage"])
+    )
+    pd.testing.assert_frame_equal(windows.obs[before.obs.columns], before.obs)
+    assert windows.uns["scmeth"]["steps"] == before.uns["scmeth"]["steps"]
 
 
 def test_distances_equal_the_formula(monkeypatch, caplog):
@@ -245,9 +295,10 @@ def test_from_counts_refuses_what_is_not_counts(methylated, message):
 def test_real_cells_split_into_2i_and_serum(real_data):
     adata = scm.io.read(real_data / "smallwood2014")
     scm.pp.window_counts(adata)
-    scm.pp.highly_variable_sites(adata)
-    scm.tl.dendrogram(adata, n_clusters=2)
-    smaller = set(adata.obs_names[adata.obs["dendrogram_cluster"] == "1"])
-    assert smaller == {f"2i_{number}" for number in range(1, 13)} | {"Ser3", "Ser6"}
+    for options in ({"n_top": 100}, {"n_top": 300}, {}, {"method": "published"}):
+        scm.pp.highly_variable_sites(adata, **options)
+        scm.tl.dendrogram(adata, n_clusters=2)
+        smaller = set(adata.obs_names[adata.obs["dendrogram_cluster"] == "1"])
+        assert smaller == {f"2i_{number}" for number in range(1, 13)} | {"Ser3", "Ser6"}
     expected = plain.variability(*plain.counts(adata[:, :300]))
     np.testing.assert_allclose(adata.var["variance_lower"][:300], expected["variance_lower"], rtol=1e-7, atol=1e-20)

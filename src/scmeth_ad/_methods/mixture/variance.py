@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
+from numba.extending import register_jitable
 from scipy.sparse import csr_matrix
 
 from ..._support.jit import kernel
@@ -52,20 +54,24 @@ def _estimate_regions(n_samples: int, seed: int, cells: RegionCells) -> Results:
     return dict(zip(ESTIMATES, estimates.T, strict=True)), layers, None
 
 
+@register_jitable(error_model="numpy")
+def calibrated_effect(reads: Any, residuals: Any, variances: Any, drift: float) -> tuple[Any, Any, Any, Any]:
+    """The first four fields of `Effects`, from a cell's `sum(w)`, `sum(w (f - m))` and `sum(w m (1 - m))`."""
+    per_read = 1 / reads
+    weight = (reads / (1 + MOST_NOISE**2 * variances)) ** 2  # deep cells weigh alike
+    # A site's variance over all cells already holds the variance between them, which is all that one read shows.
+    gain = np.maximum(1 - per_read, 0.0)
+    return weight, residuals * per_read, (variances + (drift * variances) ** 2) * per_read**2, gain
+
+
 def _calibrated_effects(cells: RegionCells, noise: Noise) -> Effects:
     posteriors = cells.posteriors
     reads = posteriors.successes + posteriors.failures
     sums, _, variances = cells.residuals(noise)
     level = (posteriors.per_region(np.add, posteriors.successes) + 0.5) / (posteriors.per_region(np.add, reads) + 1)
-    return Effects(
-        weight=(reads / (1 + MOST_NOISE**2 * variances)) ** 2,
-        deviation=sums / reads,
-        noise=(variances + (noise.drift * variances) ** 2) / reads**2,
-        # A site's variance over all cells already holds the variance between them, which is all that one read shows.
-        gain=np.maximum(1 - 1 / reads, 0),
-        level=posteriors.successes / reads,
-        level_variance=np.repeat(level * (1 - level), posteriors.n_cells) / reads,
-    )
+    binomial = np.repeat(level * (1 - level), posteriors.n_cells) / reads
+    weight, deviation, variance, gain = calibrated_effect(reads, sums, variances, noise.drift)
+    return Effects(weight, deviation, variance, gain, posteriors.successes / reads, binomial)
 
 
 def random_effects(indptr: np.ndarray, effects: Effects, n_samples: int, seed: int) -> np.ndarray:

@@ -1,6 +1,6 @@
 """What a locus plot draws, from one pass over the calls of its range."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -64,12 +64,20 @@ def _round_down(length: float) -> int:
 
 
 @dataclass(frozen=True)
+class Curve:
+    """Some cells' statistics by window, and half the width of their mean's 95% interval."""
+
+    found: Variability
+    margin: np.ndarray
+
+
+@dataclass(frozen=True)
 class Tracks:
     """By window: the mean rate in each row of the picture, and the statistics of all cells and of each group."""
 
     rates: np.ndarray
-    overall: Variability
-    groups: list[Variability]
+    overall: Curve
+    groups: list[Curve]
 
 
 def window_tracks(
@@ -96,10 +104,11 @@ def window_tracks(
         _add(picture, row_of_cell[cells] * n_windows + tile.keys, [1.0, rates])
         terms = [1.0, weights, weights**2, weights * rates, weights * rates**2]
         _add(sums, (group_of_cell[cells] + 1) * n_windows + tile.keys, terms)
+    everyone = sums.sum(axis=1)
     return Tracks(
         picture[1] / np.where(picture[0] > 0, picture[0], np.nan),
-        _statistics(sums.sum(axis=1), plain_shares),
-        [_statistics(sums[:, group], plain_shares) for group in range(1, sums.shape[1])],
+        _curve(everyone, None, plain_shares),
+        [_curve(sums[:, group], _variability(everyone), plain_shares) for group in range(1, sums.shape[1])],
     )
 
 
@@ -108,17 +117,31 @@ def _add(totals: np.ndarray, places: np.ndarray, terms: list[np.ndarray | float]
         np.add.at(total.reshape(-1), places, term)
 
 
-def _statistics(sums: np.ndarray, plain_shares: bool) -> Variability:
+def _variability(sums: np.ndarray) -> Variability:
     n_cells, total, squared_weights, weighted, weighted_squares = sums
     mean = weighted / np.where(n_cells > 0, total, np.nan)
     squares = np.maximum(weighted_squares - weighted * mean, 0)
-    found = variability(np.column_stack([n_cells, total, total**2 - squared_weights, mean, squares]))
-    if not plain_shares:
-        return found
-    # Read counts are no inverse variances, so the error comes from the scatter of the cells. A few cells may agree
-    # by chance, so it is at least that of the pooled reads.
-    pooled_error = np.where(n_cells > 0, weight(weighted, total - weighted), np.nan) ** -0.5
-    return replace(found, mean_se=np.fmax(np.sqrt(found.variance * squared_weights) / total, pooled_error))
+    return variability(np.column_stack([n_cells, total, total**2 - squared_weights, mean, squares]))
+
+
+def _curve(sums: np.ndarray, of_all: Variability | None, plain_shares: bool) -> Curve:
+    """The margin is `t sqrt(v / n)`, with the variance v between cells and their effective number `n = W^2 / W2`.
+
+    A few cells may agree by chance. So the variance `of_all` cells counts for two more of them, and the margin is at
+    least that of the pooled reads.
+    """
+    from scipy.special import stdtrit
+
+    found, total = _variability(sums), np.where(sums[0] > 0, sums[1], np.nan)
+    n_cells, variance = total**2 / sums[2], np.nan_to_num(found.variance)
+    degrees = n_cells - 1
+    if of_all is not None:
+        lent = np.minimum(of_all.n_cells - found.n_cells, 2)
+        variance = (degrees * variance + lent * np.nan_to_num(of_all.variance)) / np.maximum(degrees + lent, 1e-9)
+        degrees = degrees + lent
+    of_reads = 1 / (weight(sums[3], total - sums[3]) if plain_shares else total)
+    margin = np.maximum(stdtrit(np.maximum(degrees, 1), 0.975) * np.sqrt(variance / n_cells), 1.96 * np.sqrt(of_reads))
+    return Curve(found, np.where(degrees < 1e-9, 1, margin))  # one cell says nothing of the others
 
 
 def single_calls(calls: Calls, start: int, stop: int, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
