@@ -86,12 +86,11 @@ def _fit(most: int, choose: bool, cells: RegionCells) -> Results:
 
 
 def _choose_by_bic(cells: Posteriors, best: Mixtures, candidate: Mixtures, *, published: bool) -> None:
-    """Improve `best` with two states and more. A region goes on while its last state earned half of its penalty."""
+    """Improve `best` with one more state at a time, in the regions where the last one lowered the BIC."""
     n_cells, most = cells.n_cells, best.rates.shape[1]
     for n_states in range(2, most + 1):
-        loss = candidate.bic(n_cells) - best.bic(n_cells)
-        best.adopt(candidate, (loss < 0) & (n_cells >= n_states))
-        going = loss < np.log(np.maximum(n_cells, 1))
+        going = (candidate.bic(n_cells) < best.bic(n_cells)) & (n_cells >= n_states)
+        best.adopt(candidate, going)
         if n_states == most or not going.any():
             return
         candidate = cells.fit(n_states + 1, most, published=published, where=going)

@@ -16,7 +16,10 @@ _ROUNDS = 10
 """EM starts near its answer: 5 rounds give the same groups."""
 _LEAST_PENALTY = 3
 """For each proportion of a group. BIC's log n is too little in small groups, and cuts Smallwood's 32 cells into six."""
+_N_STARTS = 10
+"""Of k-means. With one, the search for more groups can end at a poor guess."""
 _MODULE_PVALUE = 0.01
+"""The level at which a region is said to follow the groups."""
 
 
 @dataclass(frozen=True)
@@ -94,7 +97,9 @@ def _first_guess(scores: np.ndarray, n_groups: int) -> np.ndarray:
     scores = scores[:, :n_groups].round(6)
     # Set after the import, which loads OpenMP. Its threads would spend far longer waiting than working.
     with threadpool_limits(1):
-        return KMeans(min(n_groups, len(np.unique(scores, axis=0))), n_init=10, random_state=0).fit_predict(scores)
+        return KMeans(min(n_groups, len(np.unique(scores, axis=0))), n_init=_N_STARTS, random_state=0).fit_predict(
+            scores
+        )
 
 
 def fit_classes(memberships: Memberships, labels: np.ndarray) -> tuple[np.ndarray, float]:

@@ -67,8 +67,8 @@ def most_significant(regions: Intervals, pvalues: np.ndarray, most: int) -> np.n
 
 def cell_components(matrix: csr_matrix, n_comps: int) -> tuple[np.ndarray, np.ndarray]:
     """Cells x components, and their singular values, of a regions x cells matrix."""
-    vectors, values, _ = truncated_svd(matrix.T, max(n_comps, 8), np.random.default_rng(0))  # few converge slowly
-    kept = np.flatnonzero(values[:n_comps] > 1e-6 * values[0])
+    vectors, values, _ = truncated_svd(matrix.T, n_comps, np.random.default_rng(0))
+    kept = np.flatnonzero(values > 1e-6 * values[0])
     return vectors[:, kept], values[kept]
 
 
