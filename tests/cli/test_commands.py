@@ -137,7 +137,7 @@ def test_mistakes_get_one_line(cells, tmp_path, arguments, message):
 def test_real_cells(real_data, tmp_path, name, n_cells):
     assert "skipped" not in scmeth("run", real_data / name, "--out", tmp_path)
     assert anndata.read_h5ad(tmp_path / "regions.h5ad").obsm["X_pca"].shape[0] == n_cells
-    assert len(bed(tmp_path / "highly_variable_windows.bed")) == 1000
+    assert 400 < len(bed(tmp_path / "highly_variable_windows.bed")) <= 1000  # one window for each locus
 
 
 def test_bismarks_own_folder_with_a_spike_in(cells, tmp_path, no_figures):
