@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._genome.chromosomes import Genome
+from .._genome.chromosomes import SEX_AND_MITOCHONDRIAL, Genome, split_keys
 from .._genome.sites import SiteIndex
 from .._genome.tile import Tile
 
@@ -40,6 +40,11 @@ class Calls(ABC):
     def possible_sites(self, start: int, stop: int) -> np.ndarray:
         """Sorted keys that include every covered site in `[start, stop)`."""
         return index_tiles(self.tiles(start, stop)).keys
+
+    def is_autosomal(self, keys: np.ndarray) -> np.ndarray:
+        """A mask of the keys outside X, Y and the mitochondria; of all, if the data have nothing else."""
+        used = ~self.genome.matching(SEX_AND_MITOCHONDRIAL)
+        return used[split_keys(keys)[0]] | ~used.any()
 
 
 def index_tiles(tiles: Iterator[Tile]) -> SiteIndex:

@@ -25,8 +25,8 @@ class CountsAsCalls(Calls):
 
     on_disk = False
 
-    def __init__(self, methylated: csr_matrix, unmethylated: csr_matrix) -> None:
-        self.layers = methylated, unmethylated
+    def __init__(self, methylated: csr_matrix, unmethylated: csr_matrix, autosomal: np.ndarray) -> None:
+        self.layers, self._autosomal = (methylated, unmethylated), autosomal
         self.genome = Genome(tuple(map(str, range((methylated.shape[1] * SPACING >> POSITION_BITS) + 1))))
 
     @cached_property
@@ -48,7 +48,10 @@ class CountsAsCalls(Calls):
         return (replace(tile, keys=(tile.keys + first) * SPACING) for tile in layer_tiles(*self.layers, first, last))
 
     def take(self, rows: np.ndarray) -> "CountsAsCalls":
-        return CountsAsCalls(self.layers[0][rows], self.layers[1][rows])
+        return CountsAsCalls(self.layers[0][rows], self.layers[1][rows], self._autosomal)
+
+    def is_autosomal(self, keys: np.ndarray) -> np.ndarray:
+        return self._autosomal[keys // SPACING] | ~self._autosomal.any()
 
     def sample_keys(self) -> np.ndarray:
         step = self.n_calls // 2**15 + 1

@@ -12,7 +12,7 @@ from .._genome.intervals import Intervals, require_window_memory, sliding_window
 from .._genome.overlaps import Overlaps, iter_overlaps
 from .._genome.tile import Tile
 from .._support.jit import kernel
-from .._support.memory import fits_in_memory, require_memory
+from .._support.memory import available_bytes, require_memory
 from .._support.parallel import map_ordered
 from .base import Calls
 from .matrices import Piece, assemble
@@ -75,13 +75,18 @@ def _count_cells(unit: Unit, stripe: Stripe, regions: Intervals) -> np.ndarray:
     return n_cells
 
 
-def require_entry_memory(calls: Calls, regions: Intervals, bytes_per_entry: int, what: str, advice: str) -> None:
-    """Refuse a sparse result with an entry for each covered cell and region, if it would not fit."""
-    if fits_in_memory(bytes_per_entry * min(calls.n_cells * len(regions), calls.n_calls * regions.depth)):
-        return
+def expected_entries(calls: Calls, regions: Intervals, harmless: float) -> float:
+    """About how many pairs of a cell and a region are covered; or an upper bound, if that is below `harmless`."""
+    if (most := min(calls.n_cells * len(regions), calls.n_calls * regions.depth)) <= harmless:
+        return most
     rows = np.unique(np.linspace(0, calls.n_cells - 1, 64).astype(np.int64))
     sample = regions[:: len(regions) // 2000 + 1]
-    n_entries = cells_per_region(calls.take(rows), sample, "reads").mean() * len(regions) * calls.n_cells / len(rows)
+    return cells_per_region(calls.take(rows), sample, "reads").mean() * len(regions) * calls.n_cells / len(rows)
+
+
+def require_entry_memory(calls: Calls, regions: Intervals, bytes_per_entry: int, what: str, advice: str) -> None:
+    """Refuse a sparse result with an entry for each covered cell and region, if it would not fit."""
+    n_entries = expected_entries(calls, regions, available_bytes() / 2 / bytes_per_entry)
     require_memory(bytes_per_entry * n_entries, f"{what} of {calls.n_cells:,} cells x {len(regions):,} regions", advice)
 
 

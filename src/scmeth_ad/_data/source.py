@@ -9,6 +9,7 @@ from anndata import AnnData
 
 from .._calls.base import Calls
 from .._calls.count_matrix import CountsAsCalls
+from .._genome.chromosomes import SEX_AND_MITOCHONDRIAL
 from .._genome.intervals import Intervals
 from .._model.cells import CellLevels
 from .._model.dependence import Dependence
@@ -20,7 +21,7 @@ from .calls import carries_calls, get_calls, has_calls
 from .counts import get_counts, variable_intervals
 from .layers import require_counts
 from .record import fingerprint, settings, update_settings
-from .selection import has_coordinates, name_order
+from .selection import has_coordinates, name_order, on_chromosomes
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,8 @@ class Source:
         require_counts(adata)
         if has_calls(adata) and has_coordinates(adata):
             return cls.of_calls(adata, n_jobs)
-        return cls(adata, CountsAsCalls(*get_counts(adata, n_jobs=n_jobs)), n_jobs)
+        autosomal = on_chromosomes(adata, SEX_AND_MITOCHONDRIAL)
+        return cls(adata, CountsAsCalls(*get_counts(adata, n_jobs=n_jobs), autosomal), n_jobs)
 
     @property
     def has_positions(self) -> bool:

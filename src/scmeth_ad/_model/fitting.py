@@ -1,12 +1,13 @@
 """Fitting the model: the site level and the dependence on a sample of the genome, and the cell level on all of it."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from .._calls.base import Calls, index_tiles
 from .._calls.stripes import Stripe, map_stripes
-from .._genome.chromosomes import SEX_AND_MITOCHONDRIAL, make_keys, split_keys
+from .._genome.chromosomes import make_keys
 from .._genome.sites import SiteSums
 from .._support.parallel import map_ordered
 from . import cells
@@ -27,7 +28,10 @@ def fit_model(calls: Calls, order: np.ndarray, *, n_jobs: int | None) -> NoiseMo
     halves = np.hstack(list(run(partial(_predict_sites, calls, held_out))))
     sites = SitePrior.fit(halves[:4], halves[4], halves[5])
     dependence = Dependence.fit(sum(run(partial(_sum_pairs, calls, sites)), empty_pairs()))
-    return NoiseModel(sites, dependence, CellLevels.fit(_cell_sums(calls, sites, dependence, n_jobs)))
+    levels = CellLevels.fit(_cell_sums(calls, sites, dependence, n_jobs))
+    # The pairs were taken before the cells' levels were known, and those make all calls of a cell agree.
+    local = max(dependence.local - levels.explained, 0) / max(1 - levels.explained, dependence.local, 1e-9)
+    return NoiseModel(sites, replace(dependence, local=float(f"{local:.3g}")), levels)
 
 
 def for_new_cells(model: NoiseModel, calls: Calls, *, n_jobs: int | None) -> NoiseModel:
@@ -69,18 +73,18 @@ def _sum_pairs(calls: Calls, sites: SitePrior, keys: tuple[int, int]) -> np.ndar
 
 
 def _cell_sums(calls: Calls, sites: SitePrior, dependence: Dependence, n_jobs: int | None) -> np.ndarray:
-    # A cell's sex must not move its level, but data from those chromosomes alone still need one.
-    used = ~calls.genome.matching(SEX_AND_MITOCHONDRIAL)
-    task = partial(_sum_cells, sites, dependence, used | ~used.any())
+    task = partial(_sum_cells, sites, dependence)
     parts = map_stripes(task, calls, margin=FAR, n_jobs=n_jobs, progress="Cell levels")
     return sum(parts, np.zeros((calls.n_cells, cells.N_SUMS)))
 
 
-def _sum_cells(sites: SitePrior, dependence: Dependence, chroms: np.ndarray, stripe: Stripe) -> np.ndarray:
-    keys, levels = stripe.sites.keys, sites.levels(site_table(stripe.sites))
-    owned = ((keys >= stripe.start) & (keys < stripe.stop) & chroms[split_keys(keys)[0]]).astype(np.float64)
+def _sum_cells(sites: SitePrior, dependence: Dependence, stripe: Stripe) -> np.ndarray:
+    keys, table = stripe.sites.keys, site_table(stripe.sites)
+    levels, leverages = sites.levels(table), sites.leverages(table)
+    # A cell's sex must not move its level.
+    owned = ((keys >= stripe.start) & (keys < stripe.stop) & stripe.calls.is_autosomal(keys)).astype(np.float64)
     sums = np.zeros((stripe.calls.n_cells, cells.N_SUMS))
     for tile in stripe.tiles():
         numbers = stripe.sites.index.number(tile.keys)
-        cells.add_sums(tile, numbers, levels, dependence.call_weights(tile) * owned[numbers], sums)
+        cells.add_sums(tile, numbers, levels, leverages, dependence.call_weights(tile) * owned[numbers], sums)
     return sums

@@ -40,6 +40,14 @@ class SitePrior:
         neighbours = (around + self.genome_weight * self.mean) / (n_around + self.genome_weight)
         return (share_sum + self.neighbour_weight * neighbours) / (n_cells + self.neighbour_weight)
 
+    def leverages(self, table: np.ndarray) -> np.ndarray:
+        """How far each site's level moves with the share of one of its cells.
+
+        This is the noise that averages out over a region, so a site that stands alone, as a count does, has none.
+        """
+        n_cells, n_around = table[1].clip(1), table[3] + self.genome_weight
+        return (table[3] > 1) * (1 + self.neighbour_weight / (n_cells * n_around)) / (n_cells + self.neighbour_weight)
+
 
 def site_table(sites: SiteSums) -> np.ndarray:
     """4 x sites: the summed shares and the cells of both strands; the tricube-weighted sum of site means, and weight.
