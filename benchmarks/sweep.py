@@ -116,7 +116,7 @@ def commands() -> None:
             "demo": ["demo", *results],
             "run, small": ["run", small, *results],
             "run, large": ["run", large, *results],
-            "diff, large": ["diff", out / "regions.h5ad", "--groupby", "leiden", "--group", "0", *results],
+            "diff, large": ["diff", out / "regions.h5ad", "--groupby", "cluster", "--group", "0", *results],
             "import, large": ["import", large, "--store", store],
             "run, large, store": ["run", store, *results],
         }.items():

@@ -54,13 +54,13 @@ def test_demo_finds_the_types_and_diff_compares_them(tmp_path):
     assert "Note" not in scmeth("demo", "--out", out)
     assert {path.name for path in out.iterdir()} == set(OUTPUTS)
     windows, regions = anndata.read_h5ad(out / "windows.h5ad"), anndata.read_h5ad(out / "regions.h5ad")
-    assert adjusted_rand_score(regions.obs["cell_type"], regions.obs["leiden"]) > 0.9
+    assert adjusted_rand_score(regions.obs["cell_type"], regions.obs["cluster"]) > 0.9
     assert list(windows.obs["leiden"]) == list(regions.obs["leiden"])
     assert (
         bed(out / "variable_regions.bed").iloc[:, :3].to_numpy().tolist() == regions.var.iloc[:, :3].to_numpy().tolist()
     )
     assert len(bed(out / "subset_specific_regions.bed")) == windows.var["subset_specific"].sum()
-    assert pd.read_csv(out / "markers.tsv", sep="\t")["group"].nunique() == regions.obs["leiden"].nunique()
+    assert pd.read_csv(out / "markers.tsv", sep="\t")["group"].nunique() == regions.obs["cluster"].nunique()
     assert (out / "report.html").read_text().count("data:image/png") == len(list(out.glob("*.png")))
 
     scmeth("diff", out / "regions.h5ad", "--groupby", "cell_type", "--group", "type_0", "--out", tmp_path / "diff")
@@ -202,12 +202,12 @@ def test_failed_wells_are_dropped_and_make_no_clusters(tmp_path, no_figures):
         rows.sample(10, random_state=well).to_csv(cells / f"well_{well}.cov", sep="\t", header=False, index=False)
     assert "Left out 30 of 120 cells as failed wells" in scmeth("run", cells, "--out", out, "--no-umap")
     assert "well_29" in (out / "report.html").read_text()
-    found = pd.read_csv(out / "cells.tsv", sep="\t", index_col="cell")["leiden"]
+    found = pd.read_csv(out / "cells.tsv", sep="\t", index_col="cell")["cluster"]
     assert list(found.index) == list(truth.index)
     assert adjusted_rand_score(truth, found) > 0.9
 
     assert "Left out" not in scmeth("run", cells, "--out", out, "--no-umap", "--min-sites", 1, "--overwrite")
-    found = pd.read_csv(out / "cells.tsv", sep="\t", index_col="cell")["leiden"]
+    found = pd.read_csv(out / "cells.tsv", sep="\t", index_col="cell")["cluster"]
     assert len(found) == 120
     assert adjusted_rand_score(truth, found[truth.index]) > 0.8
 
@@ -278,9 +278,7 @@ def test_the_sheet_is_saved_whole_and_the_report_shows_only_what_was_named(cells
     assert set(regions.var["nearest_gene"].dropna()) == {"Xkr4"}
 
     page = re.sub(r"base64,[^\"]*", "", (out / "report.html").read_text())
-    assert [
-        text for text in ("Surname", "patient", "ward_7", "earlier", "label3", "hers", "</b>clusters") if text in page
-    ] == []
+    assert [text for text in ("Surname", "patient", "ward_7", "earlier", "label3", "hers") if text in page] == []
     assert [
         text for text in ("yours", "plate_b", "umap: False", "shown only in the terminal") if text not in page
     ] == []

@@ -10,9 +10,9 @@ from anndata import AnnData
 
 from .. import get, pp, tl
 from .._data import slots
+from .._data.batches import batch_numbers
 from .._data.calls import is_store_backed
 from .._data.record import is_non_cpg, step_parameters
-from .._data.residuals import batch_numbers
 from .._support.checks import TooLittleDataError
 from ..pl._trees import MAX_CELLS
 from ..report import CELL, Results
@@ -20,7 +20,7 @@ from ._cells import drop_failed_cells, names_beside
 from ._checks import Genes, check_columns
 from ._console import note, say
 
-MIN_CELLS_FOR_CLUSTERS = 50
+MIN_CELLS_FOR_GRAPH = 50
 MIXTURE_WINDOWS = 20_000
 MAX_DENSE_ENTRIES = 25_000_000
 
@@ -83,15 +83,14 @@ def _run_steps(adata: AnnData, genes: Genes | None, settings: Settings) -> tuple
         regions = _embed(adata, settings)
     if regions is not None and genes is not None:
         tl.annotate(regions, genes.table)
-    if regions is not None and regions.n_obs >= MIN_CELLS_FOR_CLUSTERS:
-        _cluster(regions, settings)
+    if regions is not None:
+        say("Clustering")
+        tl.cluster(regions)
+        if regions.n_obs >= MIN_CELLS_FOR_GRAPH:
+            _use_graph(regions, settings)
         with _optional("The search for markers"):
             markers = _find_markers(regions, settings)
-        adata.obsm = dict(regions.obsm)
-    elif regions is not None:
-        note(f"Leiden clusters, UMAP and markers need {MIN_CELLS_FOR_CLUSTERS} cells. See the dendrogram instead.")
-    if regions is not None:
-        adata.obs = regions.obs.copy()
+        adata.obs, adata.obsm = regions.obs.copy(), dict(regions.obsm)
     for result in (adata, regions):
         if result is not None and (is_store_backed(result) or result.n_obs * result.n_vars <= MAX_DENSE_ENTRIES):
             pp.rates(result, n_jobs=settings.n_jobs)
@@ -119,10 +118,6 @@ def _rank_windows(adata: AnnData, settings: Settings) -> None:
     pp.window_counts(adata, size=size, step=step, n_jobs=settings.n_jobs)
     say(f"Ranking {adata.n_vars:,} windows by variance")
     pp.highly_variable_sites(adata, n_top=settings.n_top, min_cells=_min_cells(adata), n_jobs=settings.n_jobs)
-    if adata.var[slots.HIGHLY_VARIABLE].mean() > 0.5:
-        note(
-            f"There are only {adata.n_vars:,} windows, so most count as highly variable. Lower --n-top to be choosier."
-        )
     if adata.n_obs <= MAX_CELLS:  # beyond that, the figures cluster a subsample
         tl.distances(adata, n_jobs=settings.n_jobs)
         tl.dendrogram(adata, n_clusters=2, n_jobs=settings.n_jobs)
@@ -137,27 +132,20 @@ def _fit_mixture(adata: AnnData, settings: Settings) -> None:
 
 
 def _embed(windows: AnnData, settings: Settings) -> AnnData:
-    if is_non_cpg(windows):
-        regions = windows.copy()
-        mask = np.ones(regions.n_vars, dtype=bool)
-    else:
-        say("Finding variable regions")
-        regions = pp.variable_regions(
-            windows, min_cells=_min_cells(windows), batch_key=settings.batch_key, n_jobs=settings.n_jobs, copy=True
-        )
-        mask = None
+    say("Finding variable regions")
+    regions = pp.variable_regions(
+        windows, min_cells=_min_cells(windows), batch_key=settings.batch_key, n_jobs=settings.n_jobs, copy=True
+    )
     assert regions is not None
     say(f"Embedding the cells by {regions.n_vars:,} regions")
-    tl.pca(regions, mask_var=mask, batch_key=settings.batch_key, n_jobs=settings.n_jobs)
+    tl.pca(regions, batch_key=settings.batch_key, n_jobs=settings.n_jobs)
     return regions
 
 
-def _cluster(regions: AnnData, settings: Settings) -> None:
-    say(
-        "Clustering, and laying the cells out with UMAP (which compiles on first use)"
-        if settings.umap
-        else "Clustering"
-    )
+def _use_graph(regions: AnnData, settings: Settings) -> None:
+    """UMAP, and Leiden's partition, which is for cutting up gradients."""
+    if settings.umap:
+        say("Laying the cells out with UMAP (which compiles on first use)")
     import scanpy as sc
 
     n_signal = int(regions.uns[slots.PCA][slots.N_SIGNAL])
@@ -168,22 +156,19 @@ def _cluster(regions: AnnData, settings: Settings) -> None:
     weights[np.isnan(weights)] = 1  # between cells at one point, a Gaussian of width 0 gives 0 / 0
     if settings.umap:
         sc.tl.umap(regions)
-    # The search for regions leaves the global level aside, and groups that differ only in that show in the mixture.
-    split = slots.SUBPOPULATION in regions.obs and regions.obs[slots.SUBPOPULATION].nunique() > 1
-    if split or step_parameters(regions, "variable_regions").get("structure_found", n_signal > 0):
+    if step_parameters(regions, "variable_regions")["structure_found"]:
         sc.tl.leiden(regions, resolution=settings.resolution, flavor="igraph", n_iterations=2)
     else:  # Leiden would cut even one cloud into pieces
         regions.obs[slots.LEIDEN] = pd.Categorical(["0"] * regions.n_obs)
-    # Cells that cover no region all lie at the centre, which is no sign that they are alike.
-    placed = regions.layers[slots.N_CALLS].getnnz(axis=1) > 0
+    placed = regions.obs[slots.CLUSTER].notna()
     regions.obs[slots.LEIDEN] = regions.obs[slots.LEIDEN].where(placed).cat.remove_unused_categories()
 
 
 def _find_markers(regions: AnnData, settings: Settings) -> pd.DataFrame | None:
-    n_clusters = regions.obs[slots.LEIDEN].nunique()
+    n_clusters = regions.obs[slots.CLUSTER].nunique()
     if n_clusters < 2:
         note("The cells form one cluster, so there are no markers.")
         return None
     say(f"Ranking markers of {n_clusters} clusters")
-    tl.rank_regions_groups(regions, slots.LEIDEN, batch_key=settings.batch_key, n_jobs=settings.n_jobs)
+    tl.rank_regions_groups(regions, slots.CLUSTER, batch_key=settings.batch_key, n_jobs=settings.n_jobs)
     return get.markers(regions, max_qvalue=0.05)

@@ -74,7 +74,7 @@ def main() -> None:
 @click.option("--size", type=_COUNT, help="The windows' width.  [default: 3000; outside CpG and GpC, 100000]")
 @click.option("--step", type=_COUNT, help="Bases between windows.  [default: size / 5; outside CpG and GpC, size]")
 @click.option("--n-top", type=_COUNT, default=1000, help="How many windows count as highly variable.")
-@click.option("--resolution", type=click.FloatRange(min=0, min_open=True), default=0.5, help="Higher: more clusters.")
+@click.option("--resolution", type=click.FloatRange(min=0, min_open=True), default=0.5, help="Of the leiden column.")
 @click.option("--umap/--no-umap", default=True, help="Lay the cells out with UMAP, which is slow on its first use.")
 @click.option("--store", type=_FOLDER, help="Keep the calls on disk here.  [default: OUT/calls.zarr for large input]")
 @_jobs
@@ -126,7 +126,7 @@ def import_(**options: Any) -> None:
 @click.option(
     "--groupby",
     required=True,
-    help="The column with groups: of the sample sheet, or leiden (from 50 cells up), subpopulation or "
+    help="The column with groups: of the sample sheet, or cluster, leiden, subpopulation or "
     "dendrogram_cluster. A column of measurements, such as age, is tested for a trend.",
 )
 @click.option("--group", help="The group to test.  [default: each group]")
@@ -154,7 +154,7 @@ def diff(**options: Any) -> None:
 
     \b
     Example:
-      scmeth diff results/regions.h5ad --groupby leiden --group 0 --reference 1 --out dmrs
+      scmeth diff results/regions.h5ad --groupby cluster --group 0 --reference 1 --out dmrs
     """  # noqa: D301
     from ._diff import compare_groups
 

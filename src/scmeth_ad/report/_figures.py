@@ -19,7 +19,8 @@ from ._results import Results
 def draw_figures(results: Results) -> Iterator[tuple[str, Any]]:
     """Each figure that the results allow, with its file's name."""
     windows, regions = results.windows, results.regions
-    groups = [key for key in (slots.LEIDEN, slots.DENDROGRAM_CLUSTER) if key in results.found][:1]
+    found = [key for key in (slots.CLUSTER, slots.DENDROGRAM_CLUSTER) if key in results.found]
+    groups = [key for key in found if windows.obs[key].nunique() > 1][:1]
     color = list(dict.fromkeys([*results.color, *groups]))
     _fix_colors(results, [*color, slots.SUBPOPULATION])
     metrics = AnnData(obs=results.every_cell.obs.filter(results.shown), uns=results.every_cell.uns)

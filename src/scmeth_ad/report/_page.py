@@ -76,8 +76,8 @@ def _summary(results: Results) -> dict[str, Any]:
         summary["variable regions" if results.regions_hold else "regions in the embedding"] = results.regions.n_vars
     if slots.SUBSET_SPECIFIC in var:
         summary["subset-specific windows"] = int(var[slots.SUBSET_SPECIFIC].sum())
-    if slots.LEIDEN in results.found:
-        summary["clusters"] = obs[slots.LEIDEN].nunique()
+    if slots.CLUSTER in results.found:
+        summary["clusters"] = obs[slots.CLUSTER].nunique()
     return summary
 
 

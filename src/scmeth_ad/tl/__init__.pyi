@@ -2,6 +2,7 @@ from ._annotate import annotate as annotate
 from ._annotate import enrichment as enrichment
 from ._beta_mixture import beta_mixture as beta_mixture
 from ._cell_variance import cell_variance as cell_variance
+from ._cluster import cluster as cluster
 from ._dendrogram import dendrogram as dendrogram
 from ._distances import distances as distances
 from ._dmrs import find_dmrs as find_dmrs

@@ -7,19 +7,23 @@ from threadpoolctl import threadpool_limits
 from .._calls.count_matrix import layer_tiles
 from .._data import slots
 from .._data.counts import get_counts
-from .._data.layers import require_counts
+from .._data.dense import prior_levels
 from .._data.record import record_step, writable
-from .._data.residuals import residuals_of_counts
-from .._methods.embedding.entries import Entries, evidence, fit_correlation
-from .._methods.embedding.factors import regress_columns
-from .._methods.regions.residuals import Residuals
-from .._methods.smallwood.rates import rate
+from .._data.source import Source
+from .._methods.embedding.entries import join_blocks, read_blocks
+from .._methods.embedding.factors import predict_columns
+from .._methods.smallwood.rates import rate_near
 from .._support.checks import whole_number
 from .._support.memory import require_memory
 
 
 def impute(
-    adata: AnnData, *, n_comps: int | None = None, n_jobs: int | None = None, copy: bool = False
+    adata: AnnData,
+    *,
+    n_comps: int | None = None,
+    key_added: str = slots.IMPUTED,
+    n_jobs: int | None = None,
+    copy: bool = False,
 ) -> AnnData | None:
     """Estimate the rates of unobserved entries from the embedding.
 
@@ -33,6 +37,8 @@ def impute(
         Cells x variables with count layers, after :func:`~scmeth_ad.tl.pca`.
     n_comps
         How many components to use; by default those above the noise. With 0, a gap gets the variable's mean.
+    key_added
+        The layer to write.
     n_jobs
         Threads; by default all usable cores.
     copy
@@ -52,7 +58,7 @@ def impute(
     >>> bool((adata.layers["imputed"] >= 0).all())
     True
     """
-    require_counts(adata)
+    source = Source.of_variables(adata, n_jobs)
     if slots.X_PCA not in adata.obsm:
         raise ValueError("The cells have no embedding in obsm['X_pca']. Run scm.tl.pca first.")
     scores = np.asarray(adata.obsm[slots.X_PCA], dtype=np.float64)
@@ -66,26 +72,20 @@ def impute(
         f"Imputing {adata.n_obs:,} cells x {adata.n_vars:,} variables",
         "Subset first, as in adata[:, adata.var['highly_variable']].copy().",
     )
-    counts = get_counts(adata, n_jobs=n_jobs)
-    imputed = _predict(residuals_of_counts(*counts), scores - scores.mean(axis=0), n_jobs)
-    for tile in layer_tiles(*counts, 0, adata.n_vars):
-        imputed[tile.entry_rows, tile.keys] = rate(tile.methylated, tile.unmethylated)
-
-    result = writable(adata, copy=copy)
-    result.layers[slots.IMPUTED] = imputed
-    record_step(result, "impute", n_comps=scores.shape[1])
-    return result if copy else None
-
-
-def _predict(residuals: Residuals, scores: np.ndarray, n_jobs: int | None) -> np.ndarray:
-    means, sizes = residuals.means, residuals.sizes
-    if not means.nnz:
+    blocks = read_blocks(
+        source.calls, source.model, source.regions(np.arange(adata.n_vars)), shares=True, n_jobs=n_jobs
+    )
+    shares = join_blocks(list(blocks), adata.n_vars)
+    if not shares.nnz:
         raise ValueError("No cell covers any of the variables, so there is nothing to impute from.")
     with threadpool_limits(1):
-        correlation = fit_correlation(means, sizes)
-        entries = Entries.centred(means, sizes, correlation, np.zeros(len(scores), dtype=np.int64), n_jobs)
-        coefficients = regress_columns(entries, scores)
-        centres = np.bincount(means.indices, evidence(sizes.data, correlation) * means.data, means.shape[1])
-        predicted = scores.astype(np.float32) @ coefficients[:, :-1].T.astype(np.float32)
-    predicted += residuals.levels + centres / np.maximum(entries.column_weights, 1) + coefficients[:, -1]
-    return predicted.clip(0, 1, out=predicted)
+        imputed = predict_columns(shares, scores - scores.mean(axis=0), n_jobs)
+    imputed.clip(0, 1, out=imputed)
+    levels = prior_levels(adata)
+    for tile in layer_tiles(*get_counts(adata, n_jobs=n_jobs), 0, adata.n_vars):
+        imputed[tile.entry_rows, tile.keys] = rate_near(tile.methylated, tile.unmethylated, levels[tile.entry_rows])
+
+    result = writable(adata, copy=copy)
+    result.layers[key_added] = imputed
+    record_step(result, "impute", n_comps=scores.shape[1])
+    return result if copy else None

@@ -1,5 +1,6 @@
 """Principal components of residuals."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
@@ -7,15 +8,15 @@ from anndata import AnnData
 from threadpoolctl import threadpool_limits
 
 from .._data import slots
-from .._data.layers import require_counts
+from .._data.batches import batch_columns, batch_names
 from .._data.record import record_step, step_parameters, writable
-from .._data.residuals import batch_numbers, compute_residuals, store_residuals, stored_residuals
-from .._data.selection import MaskVar, has_coordinates, variable_or_all
-from .._genome.chromosomes import Genome
+from .._data.residuals import compute_residuals, store_residuals
+from .._data.selection import MaskVar, has_coordinates, name_order, on_chromosomes, variable_or_all
+from .._data.source import Source
+from .._genome.chromosomes import SEX_AND_MITOCHONDRIAL, Genome
 from .._genome.intervals import Intervals
-from .._methods.embedding.entries import Entries, fit_correlation
-from .._methods.embedding.pca import embed
-from .._support.checks import TooLittleDataError, whole_number
+from .._methods.embedding.embed import embed
+from .._support.checks import whole_number
 from .._support.log import logger
 
 _DEFAULT_COMPONENTS = 20
@@ -26,32 +27,35 @@ def pca(
     n_comps: int | None = None,
     *,
     mask_var: MaskVar = None,
-    batch_key: str | Literal[False] | None = None,
+    batch_key: str | Sequence[str] | Literal[False] | None = None,
+    key_added: str | None = None,
     rng: int | np.random.Generator | None = 0,
     n_jobs: int | None = None,
     copy: bool = False,
 ) -> AnnData | None:
     r"""Embed the cells by a PCA of their residuals that uses only the observed entries.
 
-    A mean residual of :math:`n` calls has the weight :math:`n / (1 + \rho (n - 1))`, where the correlation
-    :math:`\rho` between a cell's calls is estimated from the data. Components that stand out from noise are fitted by
-    variational Bayesian PCA (Ilin and Raiko 2010, JMLR 11:1957). The others are scaled to the noise, equally for deep
-    and shallow cells. The cells' global level is kept as one feature, and is limited so that it cannot drown the rest.
+    A cell's value in a variable is its mean residual from the noise model, on the Pearson scale, and its weight is its
+    effective coverage there. Components that stand out from noise are fitted by variational Bayesian PCA (Ilin and
+    Raiko 2010, JMLR 11:1957). The others are scaled to the noise, equally for deep and shallow cells. The cells' global
+    level is one more feature, which is limited so that a drift cannot drown the rest.
 
     It works on variable regions, windows, large bins of CH methylation, and plain count matrices.
 
     Parameters
     ----------
     adata
-        Cells x variables with count layers. Residuals are computed if they are absent.
+        Cells x variables with count layers.
     n_comps
         The number of components; by default 20. There are always fewer than cells, and no more than variables.
     mask_var
         The variables to use: a mask, or the name of one in `.var`. By default the highly variable sites if they are
-        marked, and all otherwise.
+        marked, the variable regions if those were searched for, and otherwise all outside X, Y and the mitochondria.
     batch_key
-        A column of `.obs`; each variable is centred within its batches. By default the one that
-        :func:`~scmeth_ad.pp.variable_regions` was given. `False` means none.
+        One or more columns of `.obs`, whose batches are integrated by matching like cells, so they may differ in their
+        mix of types. By default what :func:`~scmeth_ad.pp.variable_regions` was given. `False` means none.
+    key_added
+        As in scanpy: the key in `.obsm`, `.varm` and `.uns`, in place of `X_pca`, `PCs` and `pca`.
     rng
         Seed or generator.
     n_jobs
@@ -62,7 +66,9 @@ def pca(
     Returns
     -------
     Writes `obsm["X_pca"]`, `varm["PCs"]` (0 outside the mask), and `uns["pca"]` with `variance`, `variance_ratio` and
-    `n_signal`, the number of components above the noise. Residuals computed for all variables are stored too.
+    `n_signal`, the number of components above the noise; `obsm["noise_X_pca"]`, half the difference between the
+    components from two halves of the genome; and `obs["global_level"]` and `["effective_coverage"]`. With counts in
+    memory and all variables used, what :func:`~scmeth_ad.pp.residuals` writes is added if it is absent.
 
     Examples
     --------
@@ -72,45 +78,53 @@ def pca(
     >>> adata.obsm["X_pca"].shape
     (60, 5)
     """
-    require_counts(adata)
+    source = Source.of_variables(adata, n_jobs)
     wanted = _DEFAULT_COMPONENTS if n_comps is None else whole_number("n_comps", n_comps)
     columns = variable_or_all(adata, mask_var)
     search = step_parameters(adata, "variable_regions")
-    if batch_key is None:
-        batch_key = search.get("batch_key")
-    batches = batch_numbers(adata, batch_key or None)
-    stored = stored_residuals(adata, columns)
-    residuals = stored or compute_residuals(adata, columns, n_jobs=n_jobs)
-    possible = min(wanted, adata.n_obs - 1, len(columns))
+    masked = mask_var is not None or slots.HIGHLY_VARIABLE in adata.var
+    if not masked and not search and (autosomal := on_chromosomes(adata, SEX_AND_MITOCHONDRIAL)).any():
+        columns = np.flatnonzero(autosomal)
+    keys = [] if batch_key is False else batch_names(search.get("batch_key") if batch_key is None else batch_key)
+    batches, possible = batch_columns(adata, keys), min(wanted, adata.n_obs - 1, len(columns))
     with threadpool_limits(1):
-        correlation = fit_correlation(residuals.means, residuals.sizes)
-        entries = Entries.centred(residuals.means, residuals.sizes, correlation, batches, n_jobs) if possible else None
-        if entries is None or entries.column_squares.max() < 1e-10:
-            raise TooLittleDataError(
-                f"None of the {len(columns):,} variables differs between two of the {adata.n_obs:,} cells, so there "
-                "are no components. Use more cells, or larger regions."
-            )
-        levels, alike = np.nan_to_num(residuals.levels), not search.get("structure_found", True)
-        found = embed(entries, levels, possible, _overlap(adata, columns), np.random.default_rng(rng), alike=alike)
+        found = embed(
+            source.calls,
+            source.model,
+            source.regions(columns),
+            possible,
+            batches=batches,
+            order=name_order(adata.obs_names),
+            overlap=_overlap(adata, columns),
+            alike=not search.get("structure_found", True),
+            rng=np.random.default_rng(rng),
+            n_jobs=n_jobs,
+        )
+    lacks_residuals = slots.RESIDUAL not in adata.layers and not masked and not source.calls.on_disk
+    residuals = compute_residuals(adata, n_jobs=n_jobs) if lacks_residuals else None
     if n_comps is not None and possible < wanted:
         logger.warning("%s cells and %s variables give only %s components.", adata.n_obs, len(columns), possible)
-    if n_empty := int((entries.cell_weights == 0).sum()):
+    if n_empty := int((found.cells.coverage == 0).sum()):
         logger.warning("%s cells cover none of the variables, and lie at the centre. Filter them out.", n_empty)
     loadings = np.zeros((adata.n_vars, possible), dtype=np.float32)
     loadings[columns] = found.loadings
 
     result = writable(adata, copy=copy)
-    if stored is None and len(columns) == adata.n_vars:
+    source.keep_model(result)
+    if residuals:
         store_residuals(result, residuals)
-    result.obsm[slots.X_PCA] = found.scores.astype(np.float32)
-    result.varm[slots.PCS] = loadings
-    result.uns[slots.PCA] = {
-        "params": {"zero_center": True, "use_highly_variable": mask_var is None and len(columns) < adata.n_vars},
+    result.obs[slots.GLOBAL_LEVEL] = np.where(source.model.cells.coverage > 0, source.model.cells.global_levels, np.nan)
+    result.obs[slots.EFFECTIVE_COVERAGE] = found.cells.coverage
+    result.obsm[key_added or slots.X_PCA] = found.cells.scores.astype(np.float32)
+    result.obsm[slots.NOISE.format(key_added or slots.X_PCA)] = found.cells.noise.astype(np.float32)
+    result.varm[key_added or slots.PCS] = loadings
+    result.uns[key_added or slots.PCA] = {
+        "params": {"zero_center": True, "use_highly_variable": mask_var is None and masked},
         "variance": found.variance,
-        "variance_ratio": found.variance_ratio,
-        slots.N_SIGNAL: found.n_signal,
+        "variance_ratio": found.variance / found.total_variance,
+        slots.N_SIGNAL: found.n_signal(source.model.cells.level_noise),
     }
-    record_step(result, "pca", n_comps=possible, batch_key=batch_key or None, correlation=correlation)
+    record_step(result, "pca", n_comps=possible, batch_key=keys[0] if len(keys) == 1 else keys or None)
     return result if copy else None
 
 

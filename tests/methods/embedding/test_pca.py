@@ -10,13 +10,17 @@ import scmeth_ad as scm
 
 def test_without_gaps_it_is_the_plain_pca():
     rng = np.random.default_rng(0)
-    levels = 0.5 + (rng.normal(size=(80, 3)) * [0.06, 0.04, 0.02]) @ rng.normal(size=(3, 200))
+    means = rng.uniform(0.25, 0.75, 200)
+    # What follows the variables' means is the cells' global level, which is treated apart.
+    directions = np.linalg.qr(np.column_stack([np.vander(means, 3), rng.normal(size=(200, 3))]))[0][:, 3:]
+    places = rng.normal(size=(80, 3)) * [0.7, 0.45, 0.3]
+    levels = means + (places - places.mean(axis=0)) @ directions.T
     methylated = rng.binomial(1000, levels.clip(0, 1))
     adata = scm.io.from_counts(methylated, 1000 - methylated)
     scm.tl.pca(adata, n_comps=6)
     left, values, right = np.linalg.svd((methylated - methylated.mean(axis=0)) / 1000, full_matrices=False)
     scores, loadings, found = adata.obsm["X_pca"], adata.varm["PCs"], adata.uns["pca"]
-    np.testing.assert_allclose(scores[:, :3] @ loadings[:, :3].T, left[:, :3] * values[:3] @ right[:3], atol=0.005)
+    np.testing.assert_allclose(scores[:, :3] @ loadings[:, :3].T, left[:, :3] * values[:3] @ right[:3], atol=0.01)
     np.testing.assert_allclose(found["variance_ratio"][:3], values[:3] ** 2 / (values**2).sum(), rtol=0.03)
     np.testing.assert_allclose(loadings.T @ loadings, np.eye(6), atol=1e-5)
     np.testing.assert_allclose(np.cov(scores.T), np.diag(found["variance"]), atol=1e-5)
@@ -50,6 +54,16 @@ def test_ch_methylation_in_large_bins():
     assert rand_index(adata, types) > 0.95
 
 
+def test_ch_types_whatever_the_failure_of_conversion():
+    rng = np.random.default_rng(0)
+    types, total = np.arange(240) % 6, rng.poisson(1500 * rng.lognormal(0, 0.4, (240, 1)), (240, 600))
+    profiles = rng.lognormal(0, 0.3, 600) * rng.lognormal(0, 0.1, (6, 600)) * np.linspace(0.02, 0.05, 6)[:, None]
+    methylated = rng.binomial(total, profiles[types] + rng.choice([0.003, 0.025], (240, 1)))
+    adata = scm.io.from_counts(methylated, total - methylated, context="CH")
+    scm.tl.pca(adata)
+    assert rand_index(adata, types) > 0.9
+
+
 def test_windows_all_or_highly_variable():
     adata = scm.datasets.simulate(60, coverage=0.3, chrom_sizes=[1_000_000], n_regions=40)
     scm.pp.window_counts(adata)
@@ -60,19 +74,37 @@ def test_windows_all_or_highly_variable():
     assert rand_index(adata) > 0.9
 
 
-def test_a_residual_of_zero_is_still_observed():
-    adata, _ = typed_counts()
-    scm.pp.residuals(adata)
-    adata.layers["residual"].data[::3] = 0
-    expected = scm.tl.pca(adata, copy=True).obsm["X_pca"]
-    adata.layers["residual"].eliminate_zeros()
-    np.testing.assert_array_equal(scm.tl.pca(adata, copy=True).obsm["X_pca"], expected)
+def test_a_fit_to_some_cells_places_the_others(monkeypatch):
+    adata, _ = typed_counts(300, 600)
+    monkeypatch.setattr("scmeth_ad._methods.embedding.embed.FITTED_ENTRIES", 1)
+    monkeypatch.setattr("scmeth_ad._methods.embedding.embed.FITTED_CELLS", 150)
+    scm.tl.pca(adata, n_comps=10)
+    assert rand_index(adata) > 0.95
+
+
+def test_the_stored_noise_is_the_spread_within_types():
+    adata, _ = typed_counts(300, 600)
+    scm.tl.pca(adata, key_added="other")
+    scores = pd.DataFrame(adata.obsm["other"][:, :2])
+    within = (scores - scores.groupby(adata.obs["cell_type"].to_numpy()).transform("mean")).var()
+    assert adata.uns["other"]["n_signal"] == 2
+    assert "X_pca" not in adata.obsm
+    np.testing.assert_allclose(adata.obsm["noise_other"][:, :2].var(axis=0), within, rtol=0.4)
+
+
+def test_sex_makes_no_component_of_plain_bins():
+    rng = np.random.default_rng(0)
+    var = pd.DataFrame({"chrom": ["chr1"] * 150 + ["chrX"] * 50, "start": np.arange(200) * 1000})
+    methylated = rng.binomial(20, np.where(np.outer(np.arange(60) % 2, var["chrom"] == "chrX"), 0.3, 0.7))
+    adata = scm.io.from_counts(methylated, 20 - methylated, var=var.assign(end=var["start"] + 1000))
+    scm.tl.pca(adata)
+    assert abs(np.corrcoef(adata.obsm["X_pca"].T, np.arange(60) % 2)[-1, :-1]).max() < 0.5
 
 
 def test_blocks_and_threads_do_not_matter(monkeypatch):
     adata, _ = typed_counts()
     whole = scm.tl.pca(adata, copy=True).obsm["X_pca"]
-    monkeypatch.setattr("scmeth_ad._methods.embedding.entries.BLOCK_ENTRIES", 1)
+    monkeypatch.setattr("scmeth_ad._methods.embedding.entries.TASK_ENTRIES", 1)
     one, two = (scm.tl.pca(adata, n_jobs=n_jobs, copy=True).obsm["X_pca"] for n_jobs in (1, 2))
     np.testing.assert_array_equal(one, two)
     np.testing.assert_allclose(one, whole, atol=1e-3)

@@ -7,6 +7,7 @@ from scipy.stats import kurtosis
 from sklearn.mixture import GaussianMixture
 
 import scmeth_ad as scm
+from scmeth_ad.datasets import Effect
 
 
 def structure_found(adata):
@@ -29,6 +30,7 @@ def result(cells):
     return embedded(cells)
 
 
+@pytest.mark.slow
 def test_eight_types_at_three_percent_coverage():
     cells = scm.datasets.simulate(400, n_types=8, chrom_sizes=[20_000_000] * 3, coverage=0.03, n_regions=360)
     adata = embedded(cells)
@@ -51,6 +53,7 @@ def test_eight_types_at_three_percent_coverage():
         {"n_cells": 200, "n_types": 2, "n_regions": 0, "depth_by_type": [1, 0.2]},
     ],
 )
+@pytest.mark.slow
 def test_identical_cells_are_one_gaussian_cloud(options, caplog):
     adata = embedded(scm.datasets.simulate(**{"n_types": 1, "drift": 0} | options))
     scores = adata.obsm["X_pca"].astype(float)
@@ -62,10 +65,51 @@ def test_identical_cells_are_one_gaussian_cloud(options, caplog):
     assert one < two
 
 
+@pytest.mark.slow
 def test_a_drifting_level_is_the_only_signal_in_identical_cells():
     adata = embedded(scm.datasets.simulate(200, n_types=1, chrom_sizes=[10_000_000] * 2, coverage=0.04, drift=0.5))
     assert not structure_found(adata)
     assert adata.uns["pca"]["n_signal"] == 1
+
+
+def two_groups(effect, **options):
+    design = {"n_types": 2, "type_proportions": [1, 1], "n_regions": 0, "donor_effect": 0, "coverage": 0.05}
+    return scm.datasets.simulate(80, **design | options, effects={"planted": effect})
+
+
+def test_broad_domains_give_broad_regions():
+    domains = Effect("cell_type", weights={"type_1": 1}, where=(200_000, 400_000), n=8, factor=0.7)
+    adata = embedded(two_groups(domains, chrom_sizes=[10_000_000] * 2))
+    assert rand_index(adata) > 0.9
+    assert (adata.var["end"] - adata.var["start"]).median() > 10_000
+
+
+def test_short_markers_give_short_regions():
+    cells = two_groups(Effect("cell_type", where=(250, 400), n=150, factor=0.05), coverage=0.15)
+    adata = embedded(cells)
+    assert rand_index(adata) == 1
+    assert (adata.var["end"] - adata.var["start"]).median() < 600
+    assert shared_bases(adata.var, cells.uns["truth"]["planted"]).any(axis=1).mean() > 0.6
+
+
+def test_a_difference_in_global_level_is_structure():
+    adata = embedded(two_groups(Effect("cell_type", weights={"type_1": 1}, factor=0.5), chrom_sizes=[1_000_000]))
+    assert structure_found(adata)
+    assert rand_index(adata) == 1
+
+
+@pytest.mark.parametrize(
+    ("files", "coverage", "target"),
+    [
+        (["lister2009/h1_r2", "lister2009/imr90_r2"], 0.002, 0.95),
+        (["blood_bulk/B", "blood_bulk/T", "blood_bulk/Mono"], 0.03, 0.78),
+    ],
+)
+def test_cells_drawn_from_real_methylomes(real_data, files, coverage, target):
+    paths = {name: real_data / f"{name}.cov.gz" for name in files}
+    adata = embedded(scm.datasets.from_bulk(paths, coverage=coverage, rng=7))
+    assert structure_found(adata)
+    assert rand_index(adata) >= target
 
 
 def test_layers_are_those_of_the_same_regions_given(cells, result):
@@ -174,6 +218,7 @@ def test_neuroblasts_part_from_oligodendrocytes(real_data):
 
 def test_2i_parts_from_serum(real_data):
     adata = embedded(scm.io.read(real_data / "smallwood2014"))
+    assert structure_found(adata)
     adata = adata[~adata.obs_names.isin(["Ser3", "Ser6"])]  # the serum cells that look like 2i
     first, is_2i = adata.obsm["X_pca"][:, 0], adata.obs_names.str.startswith("2i")
     assert first[is_2i].max() < first[~is_2i].min() or first[is_2i].min() > first[~is_2i].max()

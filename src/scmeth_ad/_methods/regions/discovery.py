@@ -1,136 +1,182 @@
-"""Finding the regions in which cells differ."""
+"""Finding the regions in which cells differ: candidates, rescoring, and a scan of the genome."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
+from scipy.sparse import csr_matrix
 
 from ..._calls.base import Calls
 from ..._genome.intervals import Intervals
+from ..._model.cells import level_split
+from ..._model.noise import NoiseModel
 from ..._support.checks import TooLittleDataError
-from ..embedding.entries import Entries, fit_correlation
-from . import rescoring
-from .residuals import region_residuals
-from .scans import Scan, Scoring, Variances, scan_projections, scan_variance
-from .selection import count_discoveries, top
+from ..._support.parallel import map_ordered
+from ..embedding.entries import with_data
+from ..selection import top
+from .candidates import Windows, rate_windows, window_sums
+from .fragments import FragmentSource
+from .rescoring import N_FOLDS, STRUCTURE_THRESHOLD, Block, Rescoring, Round
+from .scan import PRIOR_CELLS, Guide, folds_of, scan
+from .variance_scan import FEWEST_REGIONS, PUBLISHED_WIDTH, VARIABLE_SHARE, merge_best
 
-VARIABLE_SHARE = 0.02
-"""The share of windows that a variance scan keeps (Kremer et al. 2024)."""
-FEWEST_REGIONS = 25
+WIDTHS = 500, 2_000, 16_000, 128_000
+"""Of the windows that are tried. Broad differences show over a wide range of widths, so those lie further apart."""
 
-_CANDIDATE_SHARE = 0.3
-_FIRST_SHARE = 0.03
-_FEWEST_WINDOWS = 400
-_HELD_ENTRIES = 2**21
-_HELD_WINDOWS = 6000
-"""Candidates that are held however many cells cover them."""
+_CLEAR = 3
+"""Axes of this strength place many cells well enough to pick regions by. Few cells need more."""
+_HELD_ENTRIES = 2**20
+"""Cells x windows that are held for each width, at first."""
 
 
 @dataclass(frozen=True)
 class Discovery:
-    """Disjoint regions in genomic order, and how they were found among about `n_windows` covered windows."""
+    """Regions in genomic order, and how they were found among `n_windows` covered windows of all widths.
+
+    `replication` is the z-score for local structure, and `level_split` that for groups of global levels. `widths` are
+    those of the windows that showed the `n_comps` axes best.
+    """
 
     regions: Intervals
     scores: np.ndarray
-    replication: float
     n_windows: int
+    level_split: float
+    replication: float = 0.0
     n_comps: int = 0
+    widths: tuple[int, ...] = ()
 
     @property
     def structure_found(self) -> bool:
-        return self.replication > rescoring.STRUCTURE_THRESHOLD
+        return max(self.replication, self.level_split) > STRUCTURE_THRESHOLD
 
 
 def discover(
     calls: Calls,
-    scan: Scan,
+    model: NoiseModel,
     *,
-    rescore: bool,
-    step: int,
+    widths: Sequence[int],
+    chroms: np.ndarray,
+    batches: np.ndarray,
+    order: np.ndarray,
     min_cells: int,
-    fdr: float,
-    max_regions: int,
+    fdr: float | None,
     rng: np.random.Generator,
     n_jobs: int | None,
 ) -> Discovery:
-    """Scan for variance and, if the cells differ and `rescore` is set, for agreement with their embedding."""
-    found = _varying_windows(calls, scan, scan.size // 2, min_cells, n_jobs)
-    n_windows = len(found.windows) * max(1, scan.size // 2 // step)
-    replication, scoring = _search(calls, scan, found, rng, settle=rescore, n_jobs=n_jobs)
-    if not rescore:
-        found = _varying_windows(calls, scan, step, min_cells, n_jobs)
-        return Discovery(*_best_windows(found.windows, found.variance, max_regions), replication, n_windows)
-    if scoring is None:
-        return Discovery(*_best_windows(found.windows, _promise(found), max_regions), replication, n_windows)
-    peaks, scores, decoys = scan_projections(calls, scan, scoring, n_jobs=n_jobs)
-    if len(peaks) < FEWEST_REGIONS:
-        return Discovery(*_best_windows(found.windows, _promise(found), max_regions), replication, n_windows)
-    peaks, scores = peaks[order := np.argsort(peaks.starts, kind="stable")], scores[order]
-    count = max(count_discoveries(scores, decoys, fdr), FEWEST_REGIONS)
-    best = top(scores, min(count, max(len(found.windows) // 10, FEWEST_REGIONS)))
-    return Discovery(*_merge(peaks[best], scores[best], max_regions), replication, n_windows, scoring.guide.n_comps)
+    """Search the chromosomes of a mask. With `fdr=None`, only test for structure.
 
-
-def _varying_windows(calls: Calls, scan: Scan, step: int, min_cells: int, n_jobs: int | None) -> Variances:
-    found = scan_variance(calls, scan, step, min_cells, n_jobs=n_jobs)
-    if not len(found.windows):
+    The search is iterative and has random steps, so it takes the cells in `order`, which does not depend on their rows.
+    """
+    source = FragmentSource(calls, model, chroms, widths[0] // 4, n_jobs)
+    rated = [windows for windows in rate_windows(source, widths, batches, min_cells) if len(windows)]
+    if not rated:
         raise TooLittleDataError(
-            f"No window of {scan.size:,} bases outside exclude_chroms is covered by {min_cells} of the "
+            f"No window of {widths[-1]:,} bases outside exclude_chroms is covered by {min_cells} of the "
             f"{calls.n_cells:,} cells. Lower min_cells, raise size, or pass exclude_chroms=None."
         )
-    return found
-
-
-def _search(
-    calls: Calls, scan: Scan, found: Variances, rng: np.random.Generator, *, settle: bool, n_jobs: int | None
-) -> tuple[float, Scoring | None]:
-    """Test for structure in the most promising windows and, where there is some, embed the cells by them."""
-    promise = _promise(found)
-    affordable = max(_HELD_ENTRIES / found.n_cells.mean(), _HELD_WINDOWS)
-    held = top(promise, int(np.clip(_CANDIDATE_SHARE * len(promise), _FEWEST_WINDOWS, affordable)))
-    edges = rescoring.fold_edges(found.windows.starts[held])
+    rated = [windows for windows in rated if len(windows) >= 12 * N_FOLDS] or rated[:1]
+    plain = min(rated, key=lambda windows: abs(np.log(windows.width / PUBLISHED_WIDTH)))
+    levels = model.cells.global_levels
+    levels = levels - (np.bincount(batches, levels) / np.bincount(batches))[batches] + levels.mean()
+    found = Discovery(*merge_best(plain.intervals, plain.zscores), sum(map(len, rated)), level_split(levels)[1])
+    hint = levels[order] if found.structure_found else None
+    if len(plain) < N_FOLDS:
+        return found
+    n_segments = N_FOLDS * int(np.clip(len(plain) // 2000, 1, 4))
+    edges = plain.starts[np.arange(1, n_segments) * len(plain) // n_segments]
     # A window that reached into the next fold would share calls with it, and replicate its noise.
-    segments = [np.searchsorted(edges, found.windows.starts[held] + at, side="right") for at in (0, 2 * scan.size)]
-    held = held[segments[0] == segments[1]]
-    if not len(held):
-        return 0.0, None
-    first_choice = top(promise[held], int(np.clip(_FIRST_SHARE * len(promise), _FEWEST_WINDOWS / 4, affordable / 3)))
-    # The odds if a few windows have a promise that is higher by one standard deviation.
-    priors = np.log(VARIABLE_SHARE) + promise[held].clip(max=4) - 0.5
+    rated = [w[np.searchsorted(edges, w.starts, "right") == np.searchsorted(edges, w.starts + w.width)] for w in rated]
 
-    # The search is iterative and has random steps, so it takes the cells in an order that their data decide.
-    order = np.lexsort((*found.trends.round(9).T, calls.calls_per_cell))
-    residuals = region_residuals(calls, found.windows[held], trends=found.trends, n_jobs=n_jobs)
-    means, sizes, batches = residuals.means[order], residuals.sizes[order], scan.batches[order]
-    del residuals
-    correlation = fit_correlation(means, sizes)
-    entries = Entries.centred(means, sizes, correlation, batches, n_jobs)
-    del means, sizes
-
-    search = rescoring.Rescoring(entries, rescoring.folds_of(found.windows.starts[held], edges), priors, batches, rng)
-    replication = search.find_structure(first_choice)
-    if not settle or replication <= rescoring.STRUCTURE_THRESHOLD:
-        return replication, None
-    guide = rescoring.Guide(search.settle().axes.take(np.argsort(order), axis=1))
-    return replication, Scoring(guide, edges, found.trends, correlation, search.typical_variance)
-
-
-def _promise(found: Variances) -> np.ndarray:
-    """Both signs that cells differ in a window, as one z-score."""
-    return _standardised(_standardised(found.agreement) + _standardised(found.variance) / 2)
+    best = None
+    for is_first, held in zip((True, False), _choices(rated), strict=False):
+        sums = list(zip(held, window_sums(source, held), strict=True))
+        made = list(map_ordered(partial(_blocks, model, edges, batches, order), sums, n_jobs=n_jobs))
+        del sums
+        search = Rescoring(list(zip(*(blocks for blocks, _ in made), strict=True)), batches[order], rng, n_jobs)
+        # In small data one fold says little, and trying all of them costs little. Thin differences show at once.
+        n_folds = int(np.clip(4 * _HELD_ENTRIES // (1 + sum(w.n_cells.sum() for w in held)), 3, N_FOLDS))
+        replication = search.find_structure(hint, n_folds=n_folds if is_first else 1, n_rounds=10 if is_first else 1)
+        found = replace(found, replication=max(found.replication, replication))
+        if found.replication > STRUCTURE_THRESHOLD and (fdr is None or (best := search.settle()).strengths.max() > 2):
+            break
+    if best is None or fdr is None:
+        return found
+    guides, parts = _guides(search, best, [windows.width for windows in held], np.argsort(order)), []
+    for guide, (regions, scores, decoys) in zip(guides, scan(source, guides, edges, made[0][1]), strict=True):
+        count = len(scores) if guide.is_thin else _worth_keeping(scores, decoys, guide.n_comps, fdr)
+        parts.append((regions.starts[:count], regions.ends[:count], scores[:count].astype(np.float64)))
+    starts, ends, scores = map(np.concatenate, zip(*parts, strict=True))
+    placed = np.unique(np.column_stack([starts, ends]), axis=0, return_index=True)[1]
+    if len(placed):
+        found = replace(found, regions=Intervals(starts, ends)[placed], scores=scores[placed])
+    return replace(found, n_comps=sum(guide.n_comps for guide in guides), widths=tuple(guide.width for guide in guides))
 
 
-def _standardised(values: np.ndarray) -> np.ndarray:
-    return (values - values.mean(dtype=np.float64)) / (values.std(dtype=np.float64) + 1e-30)
+def _choices(rated: Sequence[Windows]) -> list[list[Windows]]:
+    """The likeliest windows of each width; and then, for differences that are spread too thinly for those, more."""
+
+    def likeliest(windows: Windows, n_entries: int, n_windows: float) -> Windows:
+        affordable = n_entries * len(windows) / (windows.n_cells.sum() + 1)
+        return windows[top(windows.zscores, int(max(min(affordable, n_windows), 2000)))]
+
+    few = [likeliest(windows, _HELD_ENTRIES, np.clip(0.3 * len(windows), 10_000, 30_000)) for windows in rated]
+    more = [likeliest(windows, 8 * _HELD_ENTRIES, np.inf) for windows in rated]
+    return [few, more] if sum(map(len, more)) > sum(map(len, few)) else [few]
 
 
-def _best_windows(windows: Intervals, scores: np.ndarray, max_regions: int) -> tuple[Intervals, np.ndarray]:
-    best = top(scores, int(max(VARIABLE_SHARE * len(scores), 2 * FEWEST_REGIONS * windows.depth)))
-    return _merge(windows[best], scores[best], max_regions)
+def _blocks(
+    model: NoiseModel, edges: np.ndarray, batches: np.ndarray, order: np.ndarray, summed: tuple[Windows, csr_matrix]
+) -> tuple[list[Block], float]:
+    """The windows by fold, centred in each batch and scaled to unit noise; and their typical variance before that."""
+    windows, sums = summed[0], summed[1][order]
+    weights = model.dependence.effective_coverage(sums.data.imag, windows.width).astype(np.float32)
+    values, by_window = sums.data.real / sums.data.imag, partial(np.bincount, sums.indices, minlength=len(windows))
+    groups = sums.indices + np.repeat(batches[order] * len(windows), np.diff(sums.indptr))
+    values -= (np.bincount(groups, weights * values) / np.maximum(np.bincount(groups, weights), 1e-30))[groups]
+    squares, sizes = by_window(weights * values**2), windows.n_cells - 1
+    typical = max(squares.sum() / max(sizes.sum(), 1), 1e-12)
+    left = 1 - by_window(weights**2) / by_window(weights) ** 2  # centring takes a share of the noise with it
+    values *= (((squares + PRIOR_CELLS * typical) / (sizes + PRIOR_CELLS) * left) ** -0.5)[sums.indices]
+    both = with_data(sums, (weights * values + 1j * weights).astype(np.complex64))
+    # The odds if the windows that matter have a z-score that is higher by one.
+    log_odds = (np.log(VARIABLE_SHARE) + windows.zscores.clip(max=4) - 0.5).astype(np.float32)
+    blocks = []
+    for own in folds_of(windows.starts, edges) == np.arange(N_FOLDS)[:, None]:
+        part = both[:, own]
+        weighted = with_data(part, part.data.real.copy())
+        blocks.append(Block(with_data(part, part.data.imag.copy()), weighted, log_odds[own]))
+    return blocks, typical
 
 
-def _merge(intervals: Intervals, scores: np.ndarray, max_regions: int) -> tuple[Intervals, np.ndarray]:
-    """Join sorted intervals that overlap, each with the best score of its parts, and keep the best."""
-    merged, bounds = intervals.merged()
-    scores = np.maximum.reduceat(scores, bounds[:-1])
-    best = top(scores, max_regions)
-    return merged[best], scores[best].astype(np.float64)
+def _guides(search: Rescoring, best: Round, widths: Sequence[int], back: np.ndarray) -> list[Guide]:
+    """One guide for the axes that short windows show best, and one for those of broad windows, if there are any."""
+    strongest = best.strengths.max(axis=0)
+    kept = (strongest >= search.faint) | (strongest == strongest.max())
+    information = np.log1p((best.strengths - search.faint).clip(0)) + 1e-6 * best.strengths
+    broad = np.array(widths)[_shortest_good(information)] > PUBLISHED_WIDTH
+    signs, guides = search.rng.permutation(np.resize([1, -1], len(back))), []
+    for own in kept & ~broad, kept & broad:
+        if strongest[own].max(initial=-1) >= min(1 + search.faint, strongest.max()):
+            # Regions that faint axes pick repeat the axes' errors, so if all bins say half as much they are safer.
+            is_thin = np.minimum(best.thin.max(axis=0), strongest)[own].sum() > strongest[own].sum() / 2
+            is_thin &= strongest[own].max() < _CLEAR * (1 + 2 * search.faint)
+            axes = [np.hstack([seen, search.decoys(seen, signs)])[back] for seen in best.axes @ best.rotation[:, own]]
+            guides.append(Guide(np.array(axes), widths[int(_shortest_good(information[:, own].sum(1)))], is_thin))
+    return guides
+
+
+def _shortest_good(information: np.ndarray) -> np.ndarray:
+    """Short windows are the more specific and are held only in part, so they win if they say nearly as much."""
+    return (information >= 0.85 * information.max(axis=0)).argmax(axis=0)
+
+
+def _worth_keeping(scores: np.ndarray, decoys: np.ndarray, n_comps: int, fdr: float) -> int:
+    """How many of the falling scores to keep, given the falling scores of decoys.
+
+    They are those among which chance has a share of `fdr` or, if more, those that hold the most signal for their noise.
+    """
+    counts, by_chance = np.arange(1, len(scores) + 1), np.searchsorted(-decoys, -scores, side="right")
+    real, chance = (np.append(0, np.cumsum(values - n_comps, dtype=float)) for values in (scores, decoys))
+    sharpest = np.append(0, (real[1:] - chance[by_chance]) / np.sqrt(counts)).argmax()
+    return int(max(counts[by_chance + 1 <= fdr * counts].max(initial=0), sharpest, FEWEST_REGIONS))

@@ -13,9 +13,7 @@ from ..._calls.matrices import Piece, assemble
 from ..._calls.stripes import Stripe, map_regions
 from ..._genome.intervals import Intervals
 from ..._genome.overlaps import iter_overlaps
-from ..._genome.tile import Tile
-from ..._support.jit import kernel
-from .baseline import HALF_WIDTH, smoothed_baseline
+from ..._model.sites import HALF_WIDTH, site_table
 
 BYTES_PER_ENTRY = 48
 """Two matrices as pieces and joined, and the working copy of a PCA."""
@@ -42,50 +40,17 @@ class Residuals:
         return shrunken
 
 
-class StripeResiduals:
-    """The residuals of a stripe's calls. The stripe needs a margin of `HALF_WIDTH`.
-
-    `trends[cell]` is what to take off for the cell's global level: a quadratic in the baseline.
-    """
-
-    def __init__(self, stripe: Stripe, trends: np.ndarray | None = None) -> None:
-        self.stripe, self.baseline = stripe, smoothed_baseline(stripe.sites)
-        self.trends = np.zeros((stripe.calls.n_cells, 3)) if trends is None else trends
-
-    def of(self, tile: Tile) -> tuple[np.ndarray, np.ndarray]:
-        """Each call's site number and residual."""
-        sites, residuals = self.stripe.sites.index.number(tile.keys), np.empty(len(tile.keys))
-        counts = tile.methylated, tile.unmethylated
-        _subtract(tile.rows, tile.indptr, sites, *counts, self.baseline, self.trends, residuals)
-        return sites, residuals
+def baseline_of(stripe: Stripe) -> np.ndarray:
+    """The smoothed mean at each site of a stripe with a margin of `HALF_WIDTH`."""
+    around, n_around = site_table(stripe.sites)[2:]
+    return around / n_around
 
 
-@kernel
-def _subtract(
-    rows: np.ndarray,
-    indptr: np.ndarray,
-    sites: np.ndarray,
-    methylated: np.ndarray,
-    unmethylated: np.ndarray,
-    baseline: np.ndarray,
-    trends: np.ndarray,
-    residuals: np.ndarray,
-) -> None:
-    for cell in range(len(rows)):
-        constant, linear, quadratic = trends[rows[cell], 0], trends[rows[cell], 1], trends[rows[cell], 2]
-        for call in range(np.uint64(indptr[cell]), np.uint64(indptr[cell + 1])):
-            level = baseline[np.uint64(sites[call])]
-            share = methylated[call] / (methylated[call] + unmethylated[call])
-            residuals[call] = share - level - (constant + level * (linear + level * quadratic))
-
-
-def region_residuals(
-    calls: Calls, regions: Intervals, *, unit: Unit = "reads", trends: np.ndarray | None = None, n_jobs: int | None
-) -> Residuals:
+def region_residuals(calls: Calls, regions: Intervals, *, unit: Unit = "reads", n_jobs: int | None) -> Residuals:
     """Residuals wherever counts in `unit` are observed."""
     advice = "Use fewer regions: run scm.pp.variable_regions, or scm.pp.highly_variable_sites before scm.tl.pca."
     require_entry_memory(calls, regions, BYTES_PER_ENTRY, "The residuals", advice)
-    task = partial(_sum_stripe, unit, trends)
+    task = partial(_sum_stripe, unit)
     stripes = list(map_regions(task, calls, regions, margin=HALF_WIDTH, n_jobs=n_jobs, progress="Residuals"))
     shape = calls.n_cells, len(regions)
     means = assemble([(places, found[0]) for places, found in stripes], shape, np.float32)
@@ -96,15 +61,14 @@ def region_residuals(
     return Residuals(means, sizes, levels)
 
 
-def _sum_stripe(
-    unit: Unit, trends: np.ndarray | None, stripe: Stripe, regions: Intervals
-) -> tuple[list[Piece], list[Piece], np.ndarray]:
+def _sum_stripe(unit: Unit, stripe: Stripe, regions: Intervals) -> tuple[list[Piece], list[Piece], np.ndarray]:
     stripe = near(stripe, regions, most_share=0.5)
-    residuals = StripeResiduals(stripe, trends)
+    baseline = baseline_of(stripe)
     means, sizes = [], []
     for overlaps in iter_overlaps(stripe.tiles(), regions):
         tile, n_sites = overlaps.tile, overlaps.n_sites
-        indptr, columns, values = overlaps.indptr, overlaps.region, overlaps.sum(residuals.of(tile)[1]) / n_sites
+        values = overlaps.sum(tile.share - baseline[stripe.sites.index.number(tile.keys)]) / n_sites
+        indptr, columns = overlaps.indptr, overlaps.region
         if unit == "sites":  # where every site is a tie, nothing is counted
             kept = np.flatnonzero(overlaps.sum((tile.methylated != tile.unmethylated).astype(np.int64)))
             indptr, columns, values, n_sites = np.searchsorted(kept, indptr), columns[kept], values[kept], n_sites[kept]

@@ -1,98 +1,118 @@
-"""What a window's projections on the cells' axes say about it, by empirical Bayes.
+"""What a window's projections on the cells' axes say about its true effect, by empirical Bayes.
 
-A window is noise, or follows all axes, or marks one group of cells by being higher or lower there. A small group's
-markers say nothing along the other axes, so they only stand out when they are looked for as such.
+Projections are standard normal if a window is noise. All windows of a width may share a thin effect. Beyond that, a
+few follow all axes, or mark one group of cells by being higher or lower there. A small group's markers say nothing
+along the other axes, so they only stand out when they are looked for as such.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import csr_matrix
 
 from ..._support.jit import kernel
-from ..embedding.entries import Entries
 
-LEAST_EXCESS = 0.5
+_LEAST_EXCESS = 0.5
 """Axes that show nothing yet are still credited with this variance, so that they can grow."""
-
 _MARKER_MEAN, _MARKER_VARIANCE = 4.0, 2.0
 """A marker's true projection on its group, in standard deviations of noise. Stronger ones are found anyway."""
+
 _SLOPE, _SHIFT = _MARKER_VARIANCE / (1 + _MARKER_VARIANCE), _MARKER_MEAN / (1 + _MARKER_VARIANCE)
-_OFFSET = -(_MARKER_MEAN * _SHIFT + np.log1p(_MARKER_VARIANCE)) / 2
-_EM_STEPS = 4
-_MOST_LOG = 600.0
-"""Keeps exponentials finite."""
+_OFFSET = -float(_MARKER_MEAN * _SHIFT + np.log1p(_MARKER_VARIANCE)) / 2
 
 
 @dataclass(frozen=True)
 class WindowPrior:
-    """The `excess` variances along the axes, the markers' unit `directions`, and the `shares` of the kinds.
+    """Projections t have the covariance `I + thin`, which `whitener` takes out: `u = t @ whitener`.
 
-    The last share is that of the windows which follow all axes.
+    A window that matters has the further variances `excess` along the coordinates of u, or is a marker along one of
+    the unit `directions`. `shares` holds the proportion of each direction, and last that of the first kind.
     """
 
+    whitener: np.ndarray
     excess: np.ndarray
     directions: np.ndarray
     shares: np.ndarray
 
     @classmethod
-    def without_markers(cls, excess: np.ndarray) -> "WindowPrior":
-        return cls(excess, np.empty((0, len(excess))), np.ones(1))
-
-    def with_markers(self, groups: np.ndarray, projections: np.ndarray, priors: np.ndarray) -> "WindowPrior":
-        """Add markers of both signs for the groups that lie in these directions, and estimate their shares."""
-        units = groups / (np.linalg.norm(groups, axis=1, keepdims=True) + 1e-30)
-        shares = np.append(np.full(2 * len(units), 0.25 / len(units)), 0.5)
-        prior = replace(self, directions=np.vstack([-units, units]))
-        odds = np.exp((priors[:, None] + prior._log_ratios(projections)).clip(max=_MOST_LOG))
-        for _ in range(_EM_STEPS):
-            counts = shares * (1 / (1 + odds @ shares) @ odds)
+    def fit(cls, projections: np.ndarray, log_odds: np.ndarray, groups: np.ndarray) -> "WindowPrior":
+        """By three steps of EM, from each window's prior log odds of mattering. `groups` holds places of groups."""
+        n_windows, n_axes = projections.shape
+        identity, n_groups = np.eye(n_axes, dtype=np.float32), max(len(groups), 1)
+        prior = cls._of(identity, 3 * identity, groups, np.append(np.full(2 * len(groups), 0.5 / n_groups), 1))
+        for _ in range(3):
+            chances = prior._chances(projections @ prior.whitener, log_odds)[0]
+            counts, inside = chances.sum(axis=1), (projections.T * chances.sum(axis=0)) @ projections
+            ordinary = (projections.T @ projections - inside + n_axes * identity) / (n_windows - counts.sum() + n_axes)
             # Half is pooled among markers of one sign, so that a group which is only forming gets its share.
             signed = counts[:-1].reshape(2, -1)
-            shares = np.append((signed + signed.mean(axis=1, keepdims=True)) / 2 + 0.1, counts[-1] + 1)
-            shares /= shares.sum()
-        return replace(prior, shares=shares)
+            shares = np.append((signed + (signed.sum(axis=1, keepdims=True) + 1) / n_groups) / 2, counts[-1] + 1)
+            prior = cls._of(ordinary, (inside + 3 * identity) / (counts.sum() + 1), groups, shares)
+        return prior
 
-    def log_odds(self, projections: np.ndarray, priors: np.ndarray) -> np.ndarray:
-        """Each window's log odds of mattering."""
-        ratios = self._log_ratios(projections)
-        largest = ratios.max(axis=1)
-        return priors + largest + np.log(np.exp(ratios - largest[:, None]) @ self.shares)
+    @classmethod
+    def _of(cls, ordinary: np.ndarray, mattering: np.ndarray, groups: np.ndarray, shares: np.ndarray) -> "WindowPrior":
+        values, vectors = np.linalg.eigh(ordinary)
+        whitener = vectors / np.sqrt(values.clip(1))
+        variances, rotation = np.linalg.eigh(whitener.T @ mattering @ whitener)
+        units = groups @ whitener @ rotation
+        units /= np.linalg.norm(units, axis=1, keepdims=True) + 1e-30
+        excess, directions = (variances - 1).clip(_LEAST_EXCESS), np.vstack([-units, units])
+        return cls(*(x.astype(np.float32) for x in (whitener @ rotation, excess, directions, shares / shares.sum())))
+
+    @property
+    def thin_gain(self) -> np.ndarray:
+        """From a window's projections to the posterior mean of its thin effect: `thin / (I + thin)`."""
+        return np.eye(len(self.whitener), dtype=np.float32) - self.whitener @ self.whitener.T
+
+    @property
+    def thin_signal(self) -> np.ndarray:
+        """Axes x axes of the signal that the thin effect lets one window give: `thin^2 / (I + thin)`."""
+        precision = (self.whitener @ self.whitener.T).astype(np.float64)
+        return np.linalg.inv(precision) - 2 * np.eye(len(precision)) + precision
+
+    def log_likelihood_ratio(self, projections: np.ndarray, log_odds: np.ndarray) -> float:
+        """Of this prior against pure noise, over all windows."""
+        whitened = projections @ self.whitener
+        thin = ((projections**2 - whitened**2).sum(axis=1) / 2 + np.linalg.slogdet(self.whitener)[1]).sum(dtype=float)
+        return thin + (self._chances(whitened, log_odds)[1] - np.logaddexp(0, log_odds)).sum(dtype=float)
 
     def pull(
-        self, part: Entries, scales: np.ndarray, projections: np.ndarray, priors: np.ndarray, axes: np.ndarray
+        self, values: csr_matrix, seen: tuple[np.ndarray, np.ndarray], log_odds: np.ndarray, axes: np.ndarray
     ) -> np.ndarray:
-        """Each cell's values times the windows' expected loadings, as they are without the cell.
+        """For each cell, the sum of its scaled values times the windows' posterior mean effects without that cell.
 
-        Windows whose scale is 0 are passed over.
+        `seen` holds the windows' scales, and their projections `(values * scales).T @ axes`.
         """
-        offsets = np.append(np.full(len(self.directions), _OFFSET), -np.log1p(self.excess).sum() / 2)
-        basis = np.vstack([self.directions, np.eye(len(self.excess))])
-        windows, cells = projections @ basis.T, axes @ basis.T
-        model = offsets + np.log(self.shares), self.excess / (1 + self.excess)
-        sums = np.zeros(cells.shape)
-        for block in part.blocks:
-            matrix, rows = block.weighted, block.rows
-            _pull(matrix.indptr, matrix.indices, matrix.data, scales, windows, priors, *model, cells[rows], sums[rows])
-        return sums @ basis
+        scales, projections = seen
+        own = csr_matrix((values.data**2, values.indices, values.indptr), shape=values.shape) @ scales**2
+        thin = (values @ (projections * scales[:, None]) - own[:, None] * axes) @ self.thin_gain
+        whitened, basis = projections @ self.whitener, np.vstack([self.directions, np.eye(len(self.excess), dtype="f")])
+        likely = self._chances(whitened, log_odds)[1] > 0.03  # the others would only cost time
+        cells = axes @ self.whitener @ basis.T
+        windows, sums = (scales * likely, whitened @ basis.T, log_odds), np.zeros(cells.shape)
+        _pull(values.indptr, values.indices, values.data, *windows, self._offsets, self._reliability, cells, sums)
+        return thin + sums @ basis @ self.whitener.T
 
-    def _log_ratios(self, projections: np.ndarray) -> np.ndarray:
-        along = projections @ self.directions.T
-        return np.column_stack([_OFFSET + along * (_SLOPE * along / 2 + _SHIFT), log_ratios(projections, self.excess)])
+    @property
+    def _reliability(self) -> np.ndarray:
+        return self.excess / (1 + self.excess)
 
+    @property
+    def _offsets(self) -> np.ndarray:
+        """Each kind's log share, plus its log likelihood ratio at projections of 0."""
+        ratios = np.append(np.full(len(self.directions), _OFFSET), -np.log1p(self.excess).sum() / 2)
+        return (ratios + np.log(self.shares)).astype(np.float32)
 
-def log_ratios(projections: np.ndarray, excess: np.ndarray) -> np.ndarray:
-    """The log likelihood of variances `1 + excess` against 1."""
-    return (projections**2 @ (excess / (1 + excess)) - np.log1p(excess).sum()) / 2
-
-
-def fit_excess(projections: np.ndarray, priors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The principal variances and axes of the windows that matter."""
-    excess, rotation = np.full(projections.shape[1], 2.0), np.eye(projections.shape[1])
-    for _ in range(_EM_STEPS):
-        chances = 0.5 + 0.5 * np.tanh((priors + log_ratios(projections @ rotation, excess)) / 2) + 1e-12
-        variances, rotation = np.linalg.eigh((projections.T * chances) @ projections / chances.sum())
-        excess = np.maximum(variances - 1, LEAST_EXCESS)
-    return excess, rotation
+    def _chances(self, whitened: np.ndarray, log_odds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Kinds x windows of posterior probabilities, and the log of one plus each window's posterior odds."""
+        along = self.directions @ whitened.T
+        logs = np.vstack([along * (_SLOPE / 2 * along + _SHIFT), whitened**2 @ self._reliability / 2])
+        logs += self._offsets[:, None] + log_odds
+        largest = logs.max(axis=0, initial=0)
+        odds = np.exp((logs - largest).clip(-50))
+        total = odds.sum(axis=0) + np.exp(-largest)
+        return odds / total, largest + np.log(total)
 
 
 @kernel
@@ -102,7 +122,7 @@ def _pull(
     values: np.ndarray,
     scales: np.ndarray,
     windows: np.ndarray,
-    priors: np.ndarray,
+    log_odds: np.ndarray,
     offsets: np.ndarray,
     reliability: np.ndarray,
     cells: np.ndarray,
@@ -121,14 +141,14 @@ def _pull(
                 along = windows[window, axis] - value * cells[cell, axis]
                 loadings[axis] = reliability[axis - n_markers] * along
                 broad += loadings[axis] * along / 2
-            largest = max(broad, -priors[window])
+            largest = max(broad, -log_odds[window])
             for marker in range(n_markers):
                 along = windows[window, marker] - value * cells[cell, marker]
                 loadings[marker] = _SLOPE * along + _SHIFT
                 logs[marker] = offsets[marker] + along * (_SLOPE * along / 2 + _SHIFT)
                 largest = max(largest, logs[marker])
             broad = np.exp(broad - largest)
-            total = broad + np.exp(-priors[window] - largest)
+            total = broad + np.exp(-log_odds[window] - largest)
             for marker in range(n_markers):
                 chance = np.exp(logs[marker] - largest) if logs[marker] > largest - 8 else 0.0
                 loadings[marker] *= chance

@@ -1,0 +1,50 @@
+"""From calls to an embedding, with the entries of no more cells in memory than the fit needs."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..._calls.base import Calls
+from ..._calls.counting import expected_entries
+from ..._genome.intervals import Intervals
+from ..._model.noise import NoiseModel
+from ..._support.memory import require_memory
+from .entries import join_blocks, read_blocks
+from .integration import integrate
+from .pca import Components, fit_embedding
+
+FITTED_ENTRIES, FITTED_CELLS = 2**26, 5000
+"""The fit gets as many cells as have so many entries, and enough for a type of 0.2% to have ten."""
+
+
+def embed(
+    calls: Calls,
+    model: NoiseModel,
+    regions: Intervals,
+    n_comps: int,
+    *,
+    batches: np.ndarray,
+    order: np.ndarray,
+    overlap: float,
+    alike: bool,
+    rng: np.random.Generator,
+    n_jobs: int | None,
+) -> Components:
+    """Fit to all cells or a sample, place all, and integrate the columns of `batches`. Draws follow `order`."""
+    levels, per_cell = model.cells.global_levels, expected_entries(calls, regions, FITTED_ENTRIES) / calls.n_cells
+    n_sampled = min(max(int(FITTED_ENTRIES / (per_cell + 1e-9)), FITTED_CELLS), calls.n_cells)
+    require_memory(32 * n_sampled * per_cell, f"A PCA of {len(regions):,} variables", "Use fewer, with mask_var=.")
+    blocks, sample = read_blocks(calls, model, regions, n_jobs=n_jobs), np.arange(calls.n_cells)
+    if n_sampled < calls.n_cells:
+        sample = np.sort(rng.choice(order, n_sampled, replace=False))
+        blocks = ((places, block[sample]) for places, block in blocks)
+    matrix = join_blocks(list(blocks), len(regions))
+    found = fit_embedding(matrix, levels[sample], n_comps, overlap=overlap, alike=alike, rng=rng, n_jobs=n_jobs)
+    del matrix
+    if n_sampled < calls.n_cells:
+        blocks = read_blocks(calls, model, regions, n_jobs=n_jobs)
+        found = replace(found, cells=found.embedding.transform(blocks, levels, n_jobs))
+    if batches.any():
+        moved = integrate(found.cells.scores[order], batches[order], found.cells.coverage[order], rng)
+        found = found.with_scores(moved[np.argsort(order)])
+    return found

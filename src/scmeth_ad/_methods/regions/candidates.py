@@ -1,0 +1,172 @@
+"""Windows of several widths: how much cells differ in each before their types are known, and the cells' residuals.
+
+One read is methylated or not whatever the cell's level, so at low coverage variance mostly marks intermediate levels.
+Two reads of one cell agree only if cells really differ, which makes their covariance the sharper sign.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy.sparse import csr_matrix
+
+from ..._calls.matrices import Piece, assemble
+from ..._genome.chromosomes import split_keys
+from ..._genome.intervals import Intervals
+from ..._support.jit import kernel
+from .fragments import FragmentSource, Stretch
+
+_N_SUMS = 8
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Windows of one width, half a width apart, with their cells and a z-score for the variance between them."""
+
+    width: int
+    starts: np.ndarray
+    n_cells: np.ndarray
+    zscores: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, index: np.ndarray) -> "Windows":
+        return Windows(self.width, self.starts[index], self.n_cells[index], self.zscores[index])
+
+    @property
+    def intervals(self) -> Intervals:
+        return Intervals(self.starts, self.starts + self.width)
+
+
+def rate_windows(source: FragmentSource, widths: Sequence[int], batches: np.ndarray, min_cells: int) -> list[Windows]:
+    """For each width, the windows that `min_cells` cells cover. Variances are taken within batches."""
+    task = partial(_rate_stretch, widths, batches, min_cells)
+    found = []
+    for width, *parts in zip(widths, *source.map(task, max(widths), "Variances"), strict=True):
+        starts, n_cells, variance, covariance = map(np.concatenate, zip(*parts, strict=True))
+        zscores = _standardised(_standardised(covariance) + _standardised(variance) / 2)
+        found.append(Windows(width, starts, n_cells, zscores.astype(np.float32)))
+    return found
+
+
+def window_sums(source: FragmentSource, chosen: Sequence[Windows]) -> list[csr_matrix]:
+    """For each width, cells x windows of the fragments' summed values."""
+    task = partial(_sum_stretch, [(windows.width, windows.starts) for windows in chosen])
+    stretches = source.map(task, max(windows.width for windows in chosen), "Residuals")
+    return [
+        assemble(parts, (source.n_cells, len(windows)), np.complex64)
+        for windows, *parts in zip(chosen, *stretches, strict=True)
+    ]
+
+
+def _standardised(values: np.ndarray) -> np.ndarray:
+    return (values - values.mean(dtype=float)) / (values.std(dtype=float) + 1e-30) if len(values) else values
+
+
+def _numbered(stretch: Stretch, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """The windows' starts, and for each bin the number of the later of its two windows."""
+    later = stretch.keys - split_keys(stretch.keys)[1] % (width // 2)
+    steps = np.minimum(np.diff(later, prepend=-width) // (width // 2), 2)
+    numbers = np.cumsum(steps) - 1
+    starts = np.empty(steps.sum(), dtype=np.int64)
+    starts[numbers - 1], starts[numbers] = later - width // 2, later
+    return starts, numbers
+
+
+def _rate_stretch(
+    widths: Sequence[int], batches: np.ndarray, min_cells: int, stretch: Stretch
+) -> list[tuple[np.ndarray, ...]]:
+    layouts = [_numbered(stretch, width) for width in widths]
+    all_sums = [np.zeros((batches.max() + 1, len(starts), _N_SUMS)) for starts, _ in layouts]
+    for part in stretch.parts:
+        for (_, numbers), sums in zip(layouts, all_sums, strict=True):
+            _add_pairs(
+                batches[part.rows], part.firsts, part.stops, part.bins, part.values, stretch.offset, numbers, sums
+            )
+    results = []
+    for width, (starts, _), sums in zip(widths, layouts, all_sums, strict=True):
+        owned = (starts >= stretch.start) & (starts < stretch.stop) & (split_keys(starts + width)[1] >= width)
+        kept = np.flatnonzero(owned & (sums[:, :, 0].sum(axis=0) >= min_cells))
+        n_cells, n_reads, total, weight, squares, products, mixed, pairs = np.moveaxis(sums[:, kept], 2, 0)
+        mean = total / np.maximum(weight, 1e-9)
+        variance = (squares - mean * total).sum(axis=0) / n_reads.sum(axis=0)
+        covariance = (products - mean * mixed + mean**2 * pairs).sum(axis=0) / np.sqrt(pairs.sum(axis=0) + 1)
+        # Rounded, so that the order of summing does not show.
+        statistics = (values.round(9).astype(np.float32) for values in (variance, covariance))
+        results.append((starts[kept], n_cells.sum(axis=0).astype(np.int32), *statistics))
+    return results
+
+
+@kernel
+def _add_pairs(
+    batches: np.ndarray,
+    firsts: np.ndarray,
+    stops: np.ndarray,
+    bins: np.ndarray,
+    values: np.ndarray,
+    offset: int,
+    numbers: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """With a fragment's summed residual S and weight W, add to `sums[batch, window]`.
+
+    The sums are of cells, fragments, S, W and S^2 / W; and over pairs in one cell, of S S', S W' + W S' and W W'.
+    """
+    for cell in range(len(firsts)):
+        own = sums[batches[cell]]
+        for parity in range(2):  # windows with numbers of one parity do not overlap
+            current, total, weight = -1, 0.0, 0.0
+            for fragment in range(np.uint64(firsts[cell]), np.uint64(stops[cell])):
+                window = numbers[np.uint64(bins[fragment] - offset)]
+                window -= (window ^ parity) & 1
+                s, w, same = np.float64(values[fragment].real), np.float64(values[fragment].imag), window == current
+                current, total, weight = window, total * same, weight * same
+                terms = 1.0 - same, 1.0, s, w, s * s / w, s * total, s * weight + w * total, w * weight
+                for place in range(_N_SUMS):
+                    own[np.uint64(window), place] += terms[place]
+                total, weight = total + s, weight + w
+
+
+def _sum_stretch(chosen: Sequence[tuple[int, np.ndarray]], stretch: Stretch) -> list[tuple[np.ndarray, list[Piece]]]:
+    results, spans = [], []
+    for width, starts in chosen:
+        columns = np.arange(*np.searchsorted(starts, [stretch.start, stretch.stop]))
+        spans.append(np.searchsorted(stretch.keys, [starts[columns], starts[columns] + width]) + stretch.offset)
+        results.append((columns, list[Piece]()))
+    for part in stretch.parts:
+        lengths = part.stops - part.firsts
+        for (lows, highs), (_, pieces) in zip(spans, results, strict=True):
+            most, indptr = np.minimum(2 * lengths, len(lows)).sum() + 1, np.zeros(len(lengths) + 1, dtype=np.int64)
+            columns, sums = np.empty(most, dtype=np.int32), np.empty(most, dtype=np.complex64)
+            _sum_windows(part.firsts, part.stops, part.bins, part.values, lows, highs, indptr, columns, sums)
+            pieces.append(Piece(part.rows, indptr, columns[: indptr[-1]].copy(), sums[: indptr[-1]].copy()))
+    return results
+
+
+@kernel
+def _sum_windows(
+    firsts: np.ndarray,
+    stops: np.ndarray,
+    bins: np.ndarray,
+    values: np.ndarray,
+    lows: np.ndarray,
+    highs: np.ndarray,
+    indptr: np.ndarray,
+    columns: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    found = 0
+    for cell in range(len(firsts)):
+        low, stop = firsts[cell], stops[cell]
+        for window in range(len(lows)):
+            while low < stop and bins[low] < lows[window]:
+                low += 1
+            high, total = low, 0j
+            while high < stop and bins[high] < highs[window]:
+                total += values[high]
+                high += 1
+            columns[found], sums[found] = window, total
+            found += high > low
+        indptr[cell + 1] = found
