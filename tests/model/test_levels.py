@@ -32,7 +32,7 @@ def test_a_cells_scale_is_told_from_its_failed_conversion(levels):
     rng = np.random.default_rng(0)
     scales, floors = np.tile([0.6, 1.0], 20), np.repeat([0.0, 0.025], 20)
     sites = np.repeat(rng.uniform(*levels, 600), 100)
-    cells = Source.of_calls(draw(floors[:, None] + scales[:, None] * sites, rng, 0.5), 1).model.cells
+    cells = Source.of_calls(draw(1 - (1 - floors[:, None]) * (1 - scales[:, None] * sites), rng, 0.5), 1).model.cells
     groups = cells.global_levels.reshape(2, 10, 2).mean(axis=1)
     assert groups[:, 0].sum() / groups[:, 1].sum() == pytest.approx(0.6, abs=0.1)
     assert groups[1].mean() - groups[0].mean() < 0.01
