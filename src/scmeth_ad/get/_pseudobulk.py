@@ -1,5 +1,6 @@
 """Counts added up over groups of cells."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Literal
 
@@ -14,9 +15,10 @@ from .._calls.stripes import Stripe, map_stripes
 from .._data import slots
 from .._data.calls import get_calls
 from .._data.counts import count_unit, reduce_over_cells
-from .._data.groups import group_rows
+from .._data.groups import crossed_rows
 from .._data.layers import require_counts
 from .._data.record import settings, update_settings
+from .._data.selection import groups_of
 from .._genome.intervals import BYTES_PER_VARIABLE, Intervals, Region, parse_region
 from .._genome.sites import SiteIndex
 from .._support.checks import check_choice
@@ -29,7 +31,7 @@ _SITES_ADVICE = "Pass a region, such as 'chr1', or write the sites to files with
 
 def pseudobulk(
     adata: AnnData,
-    groupby: str | None = None,
+    groupby: str | Sequence[str] | None = None,
     *,
     by: Literal["regions", "sites"] | None = None,
     region: Region | None = None,
@@ -43,8 +45,8 @@ def pseudobulk(
     adata
         Cells with calls or with count layers.
     groupby
-        The column of `.obs` that holds the groups. Cells without a label are left out. By default all cells are
-        one group, `all_cells`.
+        The column of `.obs` that holds the groups, or several columns, whose labels are joined by `_`. Cells that
+        lack a label are left out. By default all cells are one group, `all_cells`.
     by
         `"regions"` pools the present variables, and `"sites"` the calls at each site that a group covers. By default
         the variables if there are any and no `region` is given, or else the sites.
@@ -58,7 +60,8 @@ def pseudobulk(
 
     Returns
     -------
-    A new AnnData of groups x regions or sites, in memory. `obs["n_cells"]` is each group's size. The sparse
+    A new AnnData of groups x regions or sites, in memory. `.obs` has each group's size, `n_cells`, and the
+    cells' columns that are constant within every group, such as a donor's age. The sparse
     `layers["methylated"]` and `["unmethylated"]` are the sums, and `layers["n_cells"]` the cells that cover the
     variable. `layers["rate"]` and `X` are `methylated / (methylated + unmethylated)`, NaN where no cell does.
 
@@ -71,7 +74,8 @@ def pseudobulk(
     context = settings(adata).get(slots.CONTEXT)
     check_choice("by", by, (None, "regions", "sites"))
     check_choice("unit", unit, (None, *UNITS))
-    groups = group_rows(adata, groupby)
+    keys = [groupby] if isinstance(groupby, str) else list(dict.fromkeys(() if groupby is None else groupby))
+    groups = crossed_rows(adata, keys)
     if by == "sites" or (by is None and (region is not None or not adata.n_vars)):
         unit = unit or "reads"
         var, sums = _by_site(adata, list(groups.values()), region, unit, n_jobs)
@@ -85,13 +89,21 @@ def pseudobulk(
         var, sums = _by_region(adata, list(groups.values()), n_jobs)
     total = sums[0] + sums[1]
     rate = (sums[0] / np.where(total > 0, total, np.nan)).astype(np.float32)
-    names = pd.Index(list(groups), dtype=str)
-    labels = {} if groupby is None else {groupby: pd.Categorical(names, names)}
-    obs = pd.DataFrame({**labels, slots.N_CELLS: [len(rows) for rows in groups.values()]}, index=names)
+    obs = _describe_groups(adata, groups, keys)
     layers = dict(zip((slots.METHYLATED, slots.UNMETHYLATED, slots.N_CELLS), map(csr_matrix, sums), strict=True))
     result = AnnData(rate.copy(), obs=obs, var=var, layers={**layers, slots.RATE: rate})
     update_settings(result, {slots.CONTEXT: context, slots.UNIT: unit})
     return result
+
+
+def _describe_groups(adata: AnnData, groups: dict[str, np.ndarray], keys: list[str]) -> pd.DataFrame:
+    firsts, sizes = [rows[0] for rows in groups.values()], [len(rows) for rows in groups.values()]
+    members, leaders = np.concatenate(list(groups.values())), np.repeat(firsts, sizes)
+    codes = {name: pd.factorize(values.astype(str))[0] for name, values in adata.obs.items() if name not in keys}
+    constant = [name for name, of_cell in codes.items() if (of_cell[members] == of_cell[leaders]).all()]
+    labels = {key: groups_of(adata, key)[firsts].remove_unused_categories() for key in keys}
+    others = {name: adata.obs[name].array[firsts] for name in constant}
+    return pd.DataFrame({**labels, **others, slots.N_CELLS: sizes}, index=pd.Index(list(groups), dtype=str))
 
 
 def _by_region(adata: AnnData, groups: list[np.ndarray], n_jobs: int | None) -> tuple[pd.DataFrame, np.ndarray]:
