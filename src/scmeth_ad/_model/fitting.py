@@ -22,7 +22,7 @@ _SAMPLED_CALLS, _SAMPLED_PER_CELL, _SAMPLED_SITES, _N_RANGES = 2**19, 2**12, 2**
 
 def fit_model(calls: Calls, order: np.ndarray, *, n_jobs: int | None) -> NoiseModel:
     """`order` ranks the cells in a way that does not depend on their rows, so that the fit does not either."""
-    ranges = _sampled_ranges(calls, order)
+    ranges = sampled_ranges(calls, order)
     held_out = np.argsort(order) % 4 == 1
     run = partial(map_ordered, items=ranges, n_jobs=n_jobs, cluster=calls.on_disk)
     halves = np.hstack(list(run(partial(_predict_sites, calls, held_out))))
@@ -40,7 +40,7 @@ def for_new_cells(model: NoiseModel, calls: Calls, *, n_jobs: int | None) -> Noi
     return NoiseModel(model.sites, model.dependence, CellLevels.fit(sums, model.cells.prior))
 
 
-def _sampled_ranges(calls: Calls, order: np.ndarray) -> list[tuple[int, int]]:
+def sampled_ranges(calls: Calls, order: np.ndarray) -> list[tuple[int, int]]:
     """Ranges of keys, spread evenly over the deepest cell's calls. They are the same in memory and in a store."""
     deepest = calls.take(order[[calls.calls_per_cell[order].argmax()]])
     end = int(make_keys(max(1, len(calls.genome.names)), 0))

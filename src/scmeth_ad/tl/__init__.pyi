@@ -2,6 +2,7 @@ from ._annotate import annotate as annotate
 from ._annotate import enrichment as enrichment
 from ._beta_mixture import beta_mixture as beta_mixture
 from ._cell_variance import cell_variance as cell_variance
+from ._classify import classify as classify
 from ._cluster import cluster as cluster
 from ._dendrogram import dendrogram as dendrogram
 from ._distances import distances as distances
@@ -10,6 +11,7 @@ from ._impute import impute as impute
 from ._pca import pca as pca
 from ._profile import profile as profile
 from ._rank_regions import rank_regions_groups as rank_regions_groups
+from ._score_markers import score_markers as score_markers
 from ._subpopulations import subpopulations as subpopulations
 from ._trends import find_trends as find_trends
 from ._variability import differential_variability as differential_variability
