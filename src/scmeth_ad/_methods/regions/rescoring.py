@@ -26,8 +26,6 @@ STRUCTURE_THRESHOLD = 5.0
 
 _FIRST_AXES, _MOST_AXES, _SPARE_AXES = 10, 30, 3
 """Axes are added whenever fewer than the spare ones are idle."""
-_FAINT = 110
-"""Over 20 more than the number of cells, this is the strength that axes of noise stay below, from 60 to 600 cells."""
 _DAMPING = 0.3
 """Without it the updates swing."""
 _MOST_ROUNDS, _N_DECOYS = 30, 20
@@ -81,7 +79,8 @@ class Rescoring:
         self.batch_weights = np.eye(batches.max() + 1)[batches].T * self.depths
         self.batch_weights /= np.maximum(self.batch_weights.sum(axis=1, keepdims=True), 1e-30)
         self.most_axes = int(np.clip(np.count_nonzero(self.depths) // 4, 1, _MOST_AXES))
-        self.faint = _FAINT / (len(batches) + 20)
+        self.faint = (110 / (len(batches) + 20)) ** 1.3
+        """The strength that axes of noise stay below, as measured from 60 to 600 cells."""
         self.messages = np.empty((N_FOLDS, len(batches), 0))
         """What each fold says of each cell's place."""
 

@@ -88,9 +88,11 @@ class WindowPrior:
         own = csr_matrix((values.data**2, values.indices, values.indptr), shape=values.shape) @ scales**2
         thin = (values @ (projections * scales[:, None]) - own[:, None] * axes) @ self.thin_gain
         whitened, basis = projections @ self.whitener, np.vstack([self.directions, np.eye(len(self.excess), dtype="f")])
-        likely = self._chances(whitened, log_odds)[1] > 0.03  # the others would only cost time
-        cells = axes @ self.whitener @ basis.T
-        windows, sums = (scales * likely, whitened @ basis.T, log_odds), np.zeros(cells.shape)
+        chances, cells = self._chances(whitened, log_odds)[0], axes @ self.whitener @ basis.T
+        # Unlikely windows, and unlikely markers in the others, would only cost time.
+        markers = csr_matrix((chances[:-1] > 0.002).T)
+        windows = scales * (chances.sum(axis=0) > 0.03), whitened @ basis.T, log_odds, markers.indptr, markers.indices
+        sums = np.zeros(cells.shape)
         _pull(values.indptr, values.indices, values.data, *windows, self._offsets, self._reliability, cells, sums)
         return thin + sums @ basis @ self.whitener.T
 
@@ -123,6 +125,8 @@ def _pull(
     scales: np.ndarray,
     windows: np.ndarray,
     log_odds: np.ndarray,
+    marker_bounds: np.ndarray,
+    markers: np.ndarray,
     offsets: np.ndarray,
     reliability: np.ndarray,
     cells: np.ndarray,
@@ -130,31 +134,34 @@ def _pull(
 ) -> None:
     """Rows of `windows`, `cells` and `sums` hold the markers' directions, and then the axes."""
     n_markers, width = len(offsets) - 1, cells.shape[1]
-    logs, loadings = np.empty(n_markers), np.empty(width)
+    logs, effects = np.empty(n_markers, np.float32), np.empty(width, np.float32)
     for cell in range(len(cells)):
         for entry in range(np.uint64(indptr[cell]), np.uint64(indptr[cell + 1])):
             window = np.uint64(columns[entry])
             if scales[window] == 0:
                 continue
             value, broad = values[entry] * scales[window], offsets[n_markers]
-            for axis in range(n_markers, width):
+            own = range(np.uint64(marker_bounds[window]), np.uint64(marker_bounds[window + np.uint64(1)]))
+            for axis in range(np.uint64(n_markers), np.uint64(width)):
                 along = windows[window, axis] - value * cells[cell, axis]
-                loadings[axis] = reliability[axis - n_markers] * along
-                broad += loadings[axis] * along / 2
+                effects[axis] = reliability[axis - np.uint64(n_markers)] * along
+                broad += effects[axis] * along / 2
             largest = max(broad, -log_odds[window])
-            for marker in range(n_markers):
+            for place in own:
+                marker = np.uint64(markers[place])
                 along = windows[window, marker] - value * cells[cell, marker]
-                loadings[marker] = _SLOPE * along + _SHIFT
+                effects[marker] = _SLOPE * along + _SHIFT
                 logs[marker] = offsets[marker] + along * (_SLOPE * along / 2 + _SHIFT)
                 largest = max(largest, logs[marker])
-            broad = np.exp(broad - largest)
-            total = broad + np.exp(-log_odds[window] - largest)
-            for marker in range(n_markers):
-                chance = np.exp(logs[marker] - largest) if logs[marker] > largest - 8 else 0.0
-                loadings[marker] *= chance
+            broad = np.exp(np.float32(broad - largest))
+            total = broad + np.exp(np.float32(-log_odds[window] - largest))
+            for place in own:
+                marker = np.uint64(markers[place])
+                chance = np.exp(np.float32(logs[marker] - largest))
+                effects[marker] *= chance
                 total += chance
             value /= total
-            for marker in range(n_markers):
-                sums[cell, marker] += value * loadings[marker]
-            for axis in range(n_markers, width):
-                sums[cell, axis] += value * broad * loadings[axis]
+            for place in own:
+                sums[cell, np.uint64(markers[place])] += value * effects[np.uint64(markers[place])]
+            for axis in range(np.uint64(n_markers), np.uint64(width)):
+                sums[cell, axis] += value * broad * effects[axis]
