@@ -7,11 +7,13 @@ Run `python benchmarks/embedding.py`, or name some of its parts. The real data a
 import argparse
 import logging
 import os
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
+import designs as named
 import numpy as np
 import pandas as pd
 from anndata import AnnData
@@ -21,11 +23,12 @@ from scipy.stats import kurtosis, spearmanr
 from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
 import scmeth_ad as scm
 
 COVERAGES = (0.01, 0.015, 0.02, 0.03, 0.05, 0.1, 0.15)
+FRESH_SEEDS = 21, 22, 23
 PEER_COVERAGES = (0.03, 0.05, 0.1)
 PICTURE = Path(__file__).parents[1] / "docs" / "images" / "embedding_coverage.png"
 MEASURES = ["Adjusted Rand index", "Regions", "Share that is planted", "Share of planted found"]
@@ -57,13 +60,16 @@ def ours(seed: int, coverage: float, method: str = "embedding") -> list[Any]:
     return judge(adata.obsm["X_pca"], adata.var, adata)
 
 
-def peer(coverage: float) -> list[Any]:
+def peer_scores(folder: Path, cells: pd.Index) -> np.ndarray:
     """MethSCAn's regions and residuals, and an iterative PCA as its authors advise."""
+    residuals = pd.read_csv(methscan(folder).matrix / "mean_shrunken_residuals.csv.gz", index_col=0)
+    return iterative_pca(residuals.loc[cells].to_numpy(), 10)
+
+
+def peer(coverage: float) -> list[Any]:
     folder, truth = dataset(SET, coverage=coverage)
-    run = methscan(folder)
-    residuals = pd.read_csv(run.matrix / "mean_shrunken_residuals.csv.gz", index_col=0).loc[truth.obs_names]
-    regions = pd.read_table(run.regions, header=None, usecols=[0, 1, 2], names=["chrom", "start", "end"])
-    return judge(iterative_pca(residuals.to_numpy(), 10), regions, truth)
+    regions = pd.read_table(methscan(folder).regions, header=None, usecols=[0, 1, 2], names=["chrom", "start", "end"])
+    return judge(peer_scores(folder, truth.obs_names), regions, truth)
 
 
 def accuracy() -> None:
@@ -122,9 +128,100 @@ def designs() -> None:
     print_table(["", *(f"Seed {seed}" for seed in seeds)], rows)
 
 
-def neurons(folder: Path) -> Iterator[list[Any]]:
+def spread(values: Iterable[float]) -> str:
+    return "-".join(dict.fromkeys(f"{value:.2f}" for value in np.percentile(list(values), [0, 100])))
+
+
+def scale_row(design: Callable[..., AnnData], sizes: tuple[int, ...]) -> list[str]:
+    """The default, its clusters and its regions' median width, then `tl.pca` on bins of each size."""
+    results = []
+    for seed in FRESH_SEEDS:
+        adata = design(seed)
+        scm.pp.variable_regions(adata)
+        scm.tl.pca(adata)
+        scm.tl.cluster(adata)
+        types, used = adata.obs["cell_type"], max(10, adata.obs["cell_type"].nunique())
+        row = [
+            rand_index(adata.obsm["X_pca"][:, :used], types),
+            adjusted_rand_score(types, adata.obs["cluster"].cat.codes),
+        ]
+        row.append((adata.var["end"] - adata.var["start"]).median() / 1000)
+        for size in sizes:
+            scm.pp.window_counts(adata, size=size, step=size)
+            scm.tl.pca(adata)
+            row.append(rand_index(adata.obsm["X_pca"][:, :used], types))
+        results.append(row)
+    return [spread(column) for column in zip(*results, strict=True)]
+
+
+def methylomes() -> None:
+    """Cells drawn from real bulk methylomes. MethSCAn gets the first seed."""
+    rows, drawn = (
+        [],
+        {
+            "H1 and IMR90, 1%": partial(named.h1_and_imr90, replicate=2),
+            "H1 and IMR90, 0.2%": partial(named.h1_and_imr90, replicate=2, coverage=0.002),
+            "B, T and monocytes, 3%": named.blood,
+        },
+    )
+    for number, (name, design) in enumerate(drawn.items()):
+        rows.append([name, *scale_row(design, (500, 2_000, 100_000)), ""])
+        if WITH_PEER:
+            folder, truth = WORK / f"drawn-{number}", design(FRESH_SEEDS[0])
+            if not folder.exists():
+                design(FRESH_SEEDS[0], path=folder)
+            rows[-1][-1] = rand_index(peer_scores(folder, truth.obs_names), truth.obs["cell_type"])
+    print_table(["", "Default", "tl.cluster", "Width, kb", "500 bp", "2 kb", "100 kb", "MethSCAn"], rows)
+
+
+def scales() -> None:
+    designs = named.nested_types, named.broad_domains, named.thin_differences, named.knockout, named.gpc_promoters
+    rows = [[design.__name__, *scale_row(design, (2_000, 100_000))] for design in (*designs, named.mch_types)]
+    print_table(["", "Default", "tl.cluster", "Width, kb", "2 kb", "100 kb"], rows)
+
+
+def nulls() -> None:
+    rows = []
+    for design in named.identical_cells, named.fading_domains:
+        for n_cells in 60, 200:
+            found = []
+            for seed in range(100, 110):
+                adata = design(seed, n_cells=n_cells, chrom_sizes=[4_000_000] * 2)
+                scm.pp.variable_regions(adata)
+                scm.tl.pca(adata)
+                scm.tl.cluster(adata)
+                step = adata.uns["scmeth"]["steps"]["variable_regions"]
+                found.append([step["structure_found"], adata.obs["cluster"].nunique() > 1, step["replication"]])
+            rows.append([design.__name__, n_cells, *np.sum(found, axis=0)[:2], np.max(found, axis=0)[2]])
+    print_table(["Ten seeds", "Cells", "With structure", "With several clusters", "Highest z-score"], rows)
+
+
+def plates() -> None:
+    """Real neurons, with 90% of each class on one made-up plate."""
+    methylated, total, subtypes = luo2017(Path(os.environ["SCMETH_AD_TEST_DATA"], "luo2017"))
+    excitatory, rows = subtypes == "mDL-2", []
+    for share, batch_key in product((0, 0.15), (None, "plate")):
+        found = []
+        for rng in map(np.random.default_rng, FRESH_SEEDS):
+            plate = rng.random(len(subtypes)) < np.where(excitatory, 0.9, 0.1)
+            halved = np.outer(plate, rng.random(total.shape[1]) < share)
+            seen = np.where(halved, rng.binomial(methylated, 0.5), methylated)
+            adata = scm.io.from_counts(seen, total - seen, obs=pd.DataFrame({"plate": plate}))
+            scm.tl.pca(adata, n_comps=10, batch_key=batch_key)
+            neighbours = NearestNeighbors(n_neighbors=15).fit(adata.obsm["X_pca"]).kneighbors()[1]
+            by_type = (pd.crosstab(subtypes, plate, normalize="index") ** 2).sum(axis=1)[subtypes].mean()
+            found.append([rand_index(adata.obsm["X_pca"], excitatory), (plate == plate[neighbours].T).mean() - by_type])
+        rows.append([share, batch_key, *np.mean(found, axis=0)])
+    print_table(["Regions halved", "batch_key", "Adjusted Rand index", "Excess of same-plate neighbours"], rows)
+
+
+def luo2017(folder: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     methylated, total = (pd.read_table(folder / f"{name}.tsv.gz", index_col=0).to_numpy() for name in ("meth", "total"))
-    subtypes = pd.read_table(folder / "cells.tsv")["subtype"].to_numpy(dtype=str)
+    return methylated, total, pd.read_table(folder / "cells.tsv")["subtype"].to_numpy(dtype=str)
+
+
+def neurons(folder: Path) -> Iterator[list[Any]]:
+    methylated, total, subtypes = luo2017(folder)
     for hidden in 0, 0.75:
         right, errors = [], []
         for seed in SEEDS:
@@ -159,7 +256,7 @@ def real() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (accuracy, curve, designs, real)}
+    parts = {part.__name__: part for part in (accuracy, curve, designs, scales, nulls, real, methylomes, plates)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     parser.add_argument("--no-peer", action="store_true")

@@ -40,8 +40,8 @@ class CountsAsCalls(Calls):
 
     @staticmethod
     def places(columns: np.ndarray) -> Intervals:
-        """The sites that stand for these columns."""
-        return Intervals(columns * SPACING, columns * SPACING + 1)
+        """Intervals around the sites that stand for these columns, too wide for a pass to gain by skipping the rest."""
+        return Intervals(columns * SPACING, columns * SPACING + SPACING // 2)
 
     def tiles(self, start: int, stop: int) -> Iterator[Tile]:
         first, last = (int(np.clip(-(-key // SPACING), 0, self.layers[0].shape[1])) for key in (start, stop))

@@ -52,7 +52,7 @@ def test_windows_are_ranked_by_covariance_and_variance(fragments, table):
     def standardised(values):
         return (values - np.mean(values)) / np.std(values)
 
-    expected = standardised(standardised(covariances) + standardised(variances) / 2)
+    expected = standardised(standardised(covariances) + standardised(variances))
     np.testing.assert_allclose(windows.zscores, expected, atol=1e-3)
 
 

@@ -34,7 +34,9 @@ def test_a_cell_is_pulled_by_the_effects_expected_without_it(n_groups):
     expected = np.zeros(axes.shape)
     for (cell, window), value in np.ndenumerate(scaled):
         expected[cell] += value * plain_posterior(prior, projections[window] - value * axes[cell], log_odds[window])[1]
-    np.testing.assert_allclose(prior.pull(values, (scales, projections), log_odds, axes), expected, atol=0.02 + n_groups / 8)
+    np.testing.assert_allclose(
+        prior.pull(values, (scales, projections), log_odds, axes), expected, atol=0.02 + n_groups / 8
+    )
 
 
 def test_shares_go_to_the_group_and_sign_that_have_markers():

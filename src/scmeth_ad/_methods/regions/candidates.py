@@ -46,7 +46,7 @@ def rate_windows(source: FragmentSource, widths: Sequence[int], batches: np.ndar
     found = []
     for width, *parts in zip(widths, *source.map(task, max(widths), "Variances"), strict=True):
         starts, n_cells, variance, covariance = map(np.concatenate, zip(*parts, strict=True))
-        zscores = _standardised(_standardised(covariance) + _standardised(variance) / 2)
+        zscores = _standardised(_standardised(covariance) + _standardised(variance))
         found.append(Windows(width, starts, n_cells, zscores.astype(np.float32)))
     return found
 

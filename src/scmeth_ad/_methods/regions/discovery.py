@@ -96,10 +96,15 @@ def discover(
         search = Rescoring(list(zip(*(blocks for blocks, _ in made), strict=True)), batches[order], rng, n_jobs)
         # In small data one fold says little, and trying all of them costs little. Thin differences show at once.
         n_folds = int(np.clip(4 * _HELD_ENTRIES // (1 + sum(w.n_cells.sum() for w in held)), 3, N_FOLDS))
-        replication = search.find_structure(hint, n_folds=n_folds if is_first else 1, n_rounds=10 if is_first else 1)
+        replication = search.find_structure(hint, n_folds=n_folds if is_first else 1, n_rounds=13 if is_first else 1)
         found = replace(found, replication=max(found.replication, replication))
-        if found.replication > STRUCTURE_THRESHOLD and (fdr is None or (best := search.settle()).strengths.max() > 2):
-            break
+        if replication > STRUCTURE_THRESHOLD:
+            if fdr is None:
+                break
+            settled = search.settle()
+            best = max(settled, best or settled, key=lambda done: done.strengths.max())
+            if best.strengths.max() > _CLEAR / 2:
+                break
     if best is None or fdr is None:
         return found
     guides, parts = _guides(search, best, [windows.width for windows in held], np.argsort(order)), []

@@ -81,6 +81,8 @@ class Rescoring:
         self.most_axes = int(np.clip(np.count_nonzero(self.depths) // 4, 1, _MOST_AXES))
         self.faint = (110 / (len(batches) + 20)) ** 1.3
         """The strength that axes of noise stay below, as measured from 60 to 600 cells."""
+        self.trust = np.ones(len(blocks[0]))
+        """How much each width counted in the last round."""
         self.messages = np.empty((N_FOLDS, len(batches), 0))
         """What each fold says of each cell's place."""
 
@@ -100,7 +102,7 @@ class Rescoring:
                     best = max(best, _z_score(look))
                     if best > STRUCTURE_THRESHOLD:
                         return best
-                    if number and done.information <= previous:
+                    if number > 3 and done.information <= previous:
                         break
                     previous = done.information
             finals.append(look)
@@ -132,16 +134,16 @@ class Rescoring:
         return self._whitened(turned - axes @ self._covariance(axes, turned))
 
     def _start(self, held_out: int, hint: np.ndarray | None) -> None:
-        """From the principal components of the likeliest sixth of the windows. Every width gets the same noise."""
+        """From the principal components of the likeliest sixth of the windows. Each width's noise follows its trust."""
         columns, folds = [], []
-        for of_width in zip(*self.blocks, strict=True):
+        for trust, *of_width in zip(self.trust, *self.blocks, strict=True):
             log_odds = np.concatenate([block.log_odds for block in of_width])
             least = np.sort(log_odds)[-max(len(log_odds) // 6, 100) :].min(initial=np.inf)
             n_chosen = np.float32(max((log_odds >= least).sum(), 1))
             for fold, block in enumerate(of_width):
                 chosen = np.flatnonzero((block.log_odds >= least) & (fold != held_out))
                 totals, part = block.weights.T @ np.ones(len(self.depths), np.float32), block.weighted[:, chosen]
-                part.data *= (totals[chosen] * n_chosen**0.5 + 1e-12)[part.indices] ** -0.5
+                part.data *= trust * (totals[chosen] * n_chosen**0.5 + 1e-12)[part.indices] ** -0.5
                 columns.append(part)
                 folds.append(np.full(len(chosen), fold))
         matrix, fold_of = hstack(columns, format="csr"), np.concatenate(folds)[:, None]
@@ -185,12 +187,15 @@ class Rescoring:
             ]
 
         answers = np.array(self._each(answer, N_FOLDS))
-        new = answers.sum(axis=1)
+        rotation, strengths = _strengths(answers, np.array(axes) * np.sqrt(self.depths)[:, None])
+        # Widths that say nothing would only add noise. A faint axis goes by what the widths say of all axes.
+        trust = strengths + (strengths / (1 + strengths)).sum(axis=1, keepdims=True)
+        trust = (trust / (trust.max(axis=0) + 1e-30)) ** 3
+        new, self.trust = np.einsum("fwca,wa->fca", answers @ rotation, trust) @ rotation.T, trust.mean(axis=1)
         if held_out is None:
             new = new @ self._whitener(self._centred(new.sum(axis=0)))  # or the damping would hold faint axes still
         new *= np.linalg.norm(total) / (np.linalg.norm(new.sum(axis=0)) + 1e-30)
         self.messages = _DAMPING * self.messages + (1 - _DAMPING) * new
-        rotation, strengths = _strengths(answers, np.array(axes) * np.sqrt(self.depths)[:, None])
         sizes = np.sum([[len(block.log_odds) for block in fold] for fold in self.blocks], axis=0)[:, None]
         thin = np.array([np.diag(rotation.T @ prior.thin_signal @ rotation) for prior in priors]) * sizes / len(total)
         return Round(np.array(axes), priors, rotation, strengths, thin)
