@@ -83,6 +83,6 @@ def test_rescoring_finds_three_groups_in_a_few_windows_and_nothing_in_noise(effe
     assert (search.find_structure(None, n_folds=3, n_rounds=10) > STRUCTURE_THRESHOLD) == bool(effect)
     if effect:
         best = search.settle()
-        axes = (best.axes.mean(axis=0) @ best.rotation)[:, best.strengths[0] > search.faint]
-        assert axes.shape[1] == 2
+        axes = (best.axes.mean(axis=0) @ best.rotation)[:, -2:]
+        assert best.strengths[0, :-2].max() < 1 < best.strengths[0, -2:].min()
         assert (pd.DataFrame(axes).groupby(groups).transform("mean").var() / axes.var(axis=0)).min() > 0.85

@@ -74,7 +74,7 @@ def test_a_drifting_level_is_the_only_signal_in_identical_cells():
 
 def two_groups(effect, **options):
     design = {"n_types": 2, "type_proportions": [1, 1], "n_regions": 0, "donor_effect": 0, "coverage": 0.05}
-    return scm.datasets.simulate(80, **design | options, effects={"planted": effect})
+    return scm.datasets.simulate(**{"n_cells": 80} | design | options, effects={"planted": effect})
 
 
 def test_broad_domains_give_broad_regions():
@@ -85,7 +85,7 @@ def test_broad_domains_give_broad_regions():
 
 
 def test_short_markers_give_short_regions():
-    cells = two_groups(Effect("cell_type", where=(250, 400), n=150, factor=0.05), coverage=0.15)
+    cells = two_groups(Effect("cell_type", where=(250, 400), n=150, factor=0.05), n_cells=160, coverage=0.15)
     adata = embedded(cells)
     assert rand_index(adata) == 1
     assert (adata.var["end"] - adata.var["start"]).median() < 600

@@ -159,7 +159,7 @@ def _guides(search: Rescoring, best: Round, widths: Sequence[int], back: np.ndar
     strongest = best.strengths.max(axis=0)
     kept = (strongest >= search.faint) | (strongest == strongest.max())
     information = np.log1p((best.strengths - search.faint).clip(0)) + 1e-6 * best.strengths
-    broad = np.array(widths)[_shortest_good(information)] > PUBLISHED_WIDTH
+    broad = np.array(widths)[_shortest_good(information, 0.85)] > PUBLISHED_WIDTH
     signs, guides = search.rng.permutation(np.resize([1, -1], len(back))), []
     for own in kept & ~broad, kept & broad:
         if strongest[own].max(initial=-1) >= min(1 + search.faint, strongest.max()):
@@ -167,13 +167,15 @@ def _guides(search: Rescoring, best: Round, widths: Sequence[int], back: np.ndar
             is_thin = np.minimum(best.thin.max(axis=0), strongest)[own].sum() > strongest[own].sum() / 2
             is_thin &= strongest[own].max() < _CLEAR * (1 + 2 * search.faint)
             axes = [np.hstack([seen, search.decoys(seen, signs)])[back] for seen in best.axes @ best.rotation[:, own]]
-            guides.append(Guide(np.array(axes), widths[int(_shortest_good(information[:, own].sum(1)))], is_thin))
+            # Bins that are too wide lose more than bins that are too short.
+            place = _shortest_good(information[:, own].sum(axis=1), 0.7 if is_thin else 0.85)
+            guides.append(Guide(np.array(axes), widths[int(place)], is_thin))
     return guides
 
 
-def _shortest_good(information: np.ndarray) -> np.ndarray:
+def _shortest_good(information: np.ndarray, share: float) -> np.ndarray:
     """Short windows are the more specific and are held only in part, so they win if they say nearly as much."""
-    return (information >= 0.85 * information.max(axis=0)).argmax(axis=0)
+    return (information >= share * information.max(axis=0)).argmax(axis=0)
 
 
 def _worth_keeping(scores: np.ndarray, decoys: np.ndarray, n_comps: int, fdr: float) -> int:
