@@ -1,13 +1,14 @@
 """The figures of docs/methods/differential.md: accuracy and speed beside `methscan diff`, error rates and real data.
 
-    python benchmarks/dmrs.py [accuracy] [designs] [errors] [variance] [real] [--set standard] [--runs 30]
+    python benchmarks/dmrs.py [accuracy] [designs] [domains] [errors] [variance] [real] [--set standard] [--runs 30]
 
-`real` needs the folder of public data in SCMETH_AD_TEST_DATA.
+`domains` and `real` need the folder of public data in SCMETH_AD_TEST_DATA.
 """
 
 from __future__ import annotations
 
 import argparse
+import logging
 import os
 import tempfile
 import time
@@ -18,6 +19,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from designs import broad_domains, conversion_only, h1_and_imr90, knockout
 from harness import METHSCAN, SETS, dataset, measure, methscan, print_table, run_python
 
 import scmeth_ad as scm
@@ -110,12 +112,36 @@ def designs(options: argparse.Namespace) -> None:
     }
     rows = []
     for name, (n_cells, arguments, sample_key) in cases.items():
-        adata = two_types(n_cells, 0, **size | arguments)
+        adata = two_types(n_cells, 100, **size | arguments)
         adata = nest_donors(adata) if "against 3" in name else adata
         rows.append(
             [name, *accuracy_of(scm.tl.find_dmrs(adata, "cell_type", **PAIR, sample_key=sample_key), adata)[:3]]
         )
     print_table(["Design", "Calls", "Precision", "Recall"], rows)
+
+
+def domains(options: argparse.Namespace) -> None:
+    """The share of the changed and of the unchanged bases that are called."""
+    folder, rows = Path(os.environ["SCMETH_AD_TEST_DATA"], "lister2009"), []
+    h1, imr90 = (
+        pd.read_csv(folder / f"{name}_r2.cov.gz", sep="\t", header=None, index_col=1) for name in ("h1", "imr90")
+    )
+    gaps = (imr90[3] - h1[3]).dropna().groupby(lambda position: position // 100_000 * 100_000).mean() / 100
+    bins = pd.DataFrame({"chrom": h1[0].iloc[0], "start": gaps.index, "end": gaps.index + 100_000}, gaps.index)
+    for seed in range(100, 103):
+        adata = h1_and_imr90(seed, replicate=2, n_cells=50, coverage=0.05)
+        found = called(scm.tl.find_dmrs(adata, "cell_type", group="IMR90"))
+        shares = shared_bases(bins, found) / 100_000
+        rows.append(["H1 and IMR90", len(found), shares[gaps < -0.2].mean(), shares[gaps.abs() < 0.05].mean(), ""])
+    for design in (broad_domains, knockout):
+        adata = design(100)
+        found, beyond = (called(scm.tl.find_dmrs(adata, "cell_type", **PAIR, adjust_global=on)) for on in (False, True))
+        genome = pd.DataFrame({"chrom": ["chr1", "chr2"], "start": 0, "end": 10_000_000})
+        planted = adata.uns["truth"].get("domains", genome)
+        right, size = shared_bases(found, planted).sum(), (planted["end"] - planted["start"]).sum()
+        wrong = ((found["end"] - found["start"]).sum() - right) / max(20_000_000 - size, 1)
+        rows.append([design.__name__, len(found), right / size, wrong, len(beyond)])
+    print_table(["Cells", "Calls", "Changed", "Unchanged", "Calls with adjust_global"], rows)
 
 
 def errors(options: argparse.Namespace) -> None:
@@ -140,8 +166,7 @@ def errors(options: argparse.Namespace) -> None:
         ("10 shallow against 190 deep", 200, few | {"depth_by_type": [0.4, 2]}, plain, {}),
         ("15 against 15, five times as deep", 30, {"depth_by_type": [1, 5]}, plain, {}),
         ("5 against 5", 10, {"coverage": 0.5}, plain, {}),
-        ("Low against high global level", 100, {"drift": 0.8}, by_level, {}),
-        ("The same, `adjust_global=False`", 100, {"drift": 0.8}, by_level, {"adjust_global": False}),
+        ("Low against high global level, `adjust_global`", 100, {"drift": 0.8}, by_level, {"adjust_global": True}),
         ("3 against 3 donors, `sample_key`", 240, {"n_donors": 6}, nest_donors, {"sample_key": "donor"}),
         ("The same without it", 240, {"n_donors": 6}, nest_donors, {}),
         (
@@ -155,9 +180,13 @@ def errors(options: argparse.Namespace) -> None:
     ]
     rows = []
     for name, n_cells, arguments, label, how in cases:
-        sets = (label(two_types(n_cells, seed, n_regions=0, **arguments)) for seed in range(options.runs))
+        sets = (label(two_types(n_cells, 100 + seed, n_regions=0, **arguments)) for seed in range(options.runs))
         counts = [len(called(scm.tl.find_dmrs(adata, "cell_type", **PAIR, **how))) for adata in sets]
         rows.append([name, f"{np.count_nonzero(counts)} of {options.runs}", max(counts)])
+    if "SCMETH_AD_TEST_DATA" in os.environ:
+        sets = (conversion_only(100 + seed, coverage=0.05) for seed in range(options.runs))
+        counts = [len(called(scm.tl.find_dmrs(adata, "cell_type", group="a"))) for adata in sets]
+        rows.append(["Drift, and conversion 2% apart", f"{np.count_nonzero(counts)} of {options.runs}", max(counts)])
     print_table(["No difference", "Runs with a call", "Most calls"], rows)
 
 
@@ -198,7 +227,7 @@ def real(options: argparse.Namespace) -> None:
     cases: list[tuple[str, AnnData, Callable[..., pd.DataFrame], dict[str, Any]]] = [
         ("Mouse brain", brain, scm.tl.find_dmrs, {"group": "neuroblast"}),
         ("Smallwood 2014", stem, scm.tl.find_dmrs, {"group": "2i"}),
-        ("Smallwood 2014", stem, scm.tl.find_dmrs, {"group": "2i", "adjust_global": False}),
+        ("Smallwood 2014", stem, scm.tl.find_dmrs, {"group": "2i", "adjust_global": True}),
     ]
     for test in (ranked, scm.tl.differential_variability):
         cases += [("Luo 2017", cortex, test, {"group": name}) for name in sorted(set(cortex.obs["label"]))]
@@ -214,13 +243,15 @@ def real(options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (accuracy, designs, errors, variance, real)}
+    parts = {part.__name__: part for part in (accuracy, designs, domains, errors, variance, real)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", help="by default all")
     parser.add_argument("--set", choices=SETS, default="standard", help="the set for `accuracy`")
     parser.add_argument("--runs", type=int, default=30, help="the size of the other parts")
     options = parser.parse_args()
-    for name in options.parts or [name for name in parts if name != "real" or "SCMETH_AD_TEST_DATA" in os.environ]:
+    logging.getLogger("scmeth_ad").setLevel(logging.ERROR)
+    lacking = () if "SCMETH_AD_TEST_DATA" in os.environ else ("domains", "real")
+    for name in options.parts or [name for name in parts if name not in lacking]:
         parts[name](options)
 
 

@@ -10,6 +10,7 @@ from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 
 from ..._support.checks import TooLittleDataError
+from .projection import scratch
 from .regression import Fit, Regression
 from .units import Observations, take_out
 
@@ -118,7 +119,7 @@ class Design:
         fits, null, shape = [], 0, self.targets.shape[1:]
         for cells in parts:
             if self.within_samples is not None:
-                take_out(cells, self.nuisance.strata, self.within_samples)
+                take_out(cells, self.nuisance.strata, self.within_samples, scratch(self.within_samples))
             each = [regression.fit(cells, self.min_cells, least_score) for regression in self.regressions]
             fits.append([np.hstack([fit[field] for fit in each]) for field in range(3)])
             null += np.vstack([fit.null for fit in each])

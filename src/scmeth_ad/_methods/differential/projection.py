@@ -10,6 +10,11 @@ Span = tuple[ndarray, int, ndarray, int]
 """The bounds of the strata and their number, then an orthonormal basis of the covariates within them and its rank."""
 
 
+def scratch(covariates: ndarray) -> tuple[ndarray, ...]:
+    """Room for three numbers of each unit, and for a `Span`. Kernels that allocate are slow to compile."""
+    return *np.empty((3, len(covariates))), np.zeros(len(covariates) + 1, np.uint64), np.empty(covariates.shape[::-1])
+
+
 @kernel
 def span(units: ndarray, w: ndarray, strata: ndarray, covariates: ndarray, runs: ndarray, basis: ndarray) -> Span:
     """Fill `runs`, and `basis` by Gram-Schmidt."""

@@ -7,8 +7,8 @@ import numpy as np
 from numpy import ndarray
 
 from ..._support.jit import kernel
-from .projection import TINY, Span, project, span
-from .score import N_STEPS, STEPS_PER_SCORE, least_explained, score
+from .projection import TINY, Span, project, scratch, span
+from .score import N_STEPS, STEPS_PER_SCORE, highest_score, least_explained, score
 from .units import CELLS, LEVEL, RESIDUAL, SHARE, SITES, WEIGHT, Observations, pooled
 
 DETAILS = (
@@ -57,20 +57,18 @@ class Regression:
         details[..., 2:6] = 0
         fit = Fit(np.full(shape, np.nan), details, np.zeros(shape), np.zeros((shape[1], N_STEPS), np.int64))
         columns = self.targets.reshape(len(self.strata), -1)
-        _fit(seen, self.strata, self.covariates, columns, self.few, min_cells, float(least_score), fit)
+        given = self.strata, self.covariates, columns, self.few, min_cells, float(least_score)
+        _fit(seen, given, scratch(self.covariates), tuple(np.zeros((7, columns.shape[1]))), fit)
         return fit
 
 
 @kernel
-def _fit(
-    seen: Observations, strata: ndarray, covariates: ndarray, x: ndarray, few: bool, cells: int, least: float, fit: Fit
-) -> None:
+def _fit(seen: Observations, given: tuple, room: tuple, sums: tuple, fit: Fit) -> None:
     # With e and a the residuals of the values and of a target x, the score is S = sum(w x e), and D = sum(w a^2).
     # A first pass gets both for all targets and labellings at once. Only those that stand out are scored in full.
     (indptr, all_units, all_values, tolerances), (scores, details, variances, null) = seen, fit
-    size, n_columns, n_targets = len(strata), x.shape[1], scores.shape[1]
-    w, e, a, runs = np.empty(size), np.empty(size), np.empty(size), np.zeros(size + 1, np.uint64)
-    basis, sums = np.empty((covariates.shape[1], size)), np.zeros((7, n_columns))
+    (strata, covariates, x, few, cells, least), (w, e, a, runs, basis) = given, room
+    n_columns, n_targets = x.shape[1], scores.shape[1]
     for region in range(len(scores)):
         units, values = all_units[indptr[region] : indptr[region + 1]], all_values[indptr[region] : indptr[region + 1]]
         if len(units) < 2:
@@ -84,21 +82,24 @@ def _fit(
         _screen(units, values, e, x, nuisance, sums)
         binomial = level / weight * (1 - level / weight)
         spread = squares, float(dof), binomial * few, binomial * tolerances[region]
-        needed = least_explained(least, spread)
+        needed, of_others = least_explained(least, spread), least_explained(max(least, 2.0), spread)
         for target in range(n_targets):
             variances[region, target] = squares / max(dof, 1)
             for column in range(target, n_columns, n_targets):
-                total, design, z = sums[0, column], sums[1, column], 0.0
-                tested = dof > 1 and min(sums[2, column], sums[3, column]) > cells - TINY and design > TINY
+                total, design, z = sums[0][column], sums[1][column], 0.0
+                tested = dof > 1 and min(sums[2][column], sums[3][column]) > cells - TINY and design > TINY
                 described = column == target and len(details) > 0
-                if described or (tested and total * total >= needed * design):
+                if described or (tested and total * total >= (needed if column == target else of_others) * design):
                     for i in range(len(units)):
                         a[i] = x[units[i], column]
                     project(a, w, nuisance)
                     z, error = score(values, e, a, total, design, spread)
                     if described:
-                        _describe(units, values, a, x[:, column], design, details[region, target])
-                        details[region, target, 7], details[region, target, 8] = error, dof
+                        row = details[region, target]
+                        _describe(units, values, a, x, column, design, row)
+                        row[7], row[8] = error, dof
+                elif tested and not least:  # a relabelling too low to bear on a call counts with its upper limit
+                    z = highest_score(total * total / design, spread)
                 if column > target:
                     null[target, min(int(abs(z) * STEPS_PER_SCORE), N_STEPS - 1)] += tested
                 elif tested:
@@ -108,10 +109,10 @@ def _fit(
 
 
 @kernel
-def _screen(units: ndarray, values: ndarray, e: ndarray, x: ndarray, nuisance: Span, sums: ndarray) -> None:
+def _screen(units: ndarray, values: ndarray, e: ndarray, x: ndarray, nuisance: Span, sums: tuple) -> None:
     """For each column x: S, D, and the cells times x and times 1 - x in strata where x varies. The rest is scratch."""
     (runs, n_runs, basis, rank), n_columns = nuisance, np.uint64(x.shape[1])
-    total, design, high, low, along, square, count = sums[0], sums[1], sums[2], sums[3], sums[4], sums[5], sums[6]
+    total, design, high, low, along, square, count = sums
     for column in range(n_columns):
         total[column] = design[column] = high[column] = low[column] = 0.0
     for run in range(n_runs):
@@ -142,11 +143,11 @@ def _screen(units: ndarray, values: ndarray, e: ndarray, x: ndarray, nuisance: S
 
 
 @kernel
-def _describe(units: ndarray, values: ndarray, a: ndarray, x: ndarray, design: float, row: ndarray) -> None:
+def _describe(units: ndarray, values: ndarray, a: ndarray, x: ndarray, j: int, design: float, row: ndarray) -> None:
     """The slope sum(w a y) / D of the shares y is the difference of two weighted means, where x is 1 and where 0."""
     high = low = total = weight = 0.0
     for i in range(len(units)):
-        side, weighted = x[units[i]], values[i, WEIGHT] * values[i, SHARE]
+        side, weighted = x[units[i], j], values[i, WEIGHT] * values[i, SHARE]
         high, low = high + side * a[i] * weighted, low - (1 - side) * a[i] * weighted
         total, weight = total + weighted, weight + values[i, WEIGHT]
         row[2], row[3] = row[2] + side * values[i, CELLS], row[3] + (1 - side) * values[i, CELLS]

@@ -61,6 +61,13 @@ def least_explained(least_score: float, spread: Spread) -> float:
 
 
 @kernel
+def highest_score(explained: float, spread: Spread) -> float:
+    """The inverse of `least_explained`, for few units."""
+    squares, dof, binomial, _ = spread
+    return np.sqrt(-(dof + _PRIOR_UNITS - 1.5) * np.log(1 - explained / (squares + _PRIOR_UNITS * binomial + TINY)))
+
+
+@kernel
 def _deviance(squared: float, skewness: float, dof: float) -> float:
     """The deviance of a binomial count with this skewness, if it is positive, at this squared standard score."""
     n, lean = dof + 1, max(skewness, 0.0) * np.sqrt(dof + 1)

@@ -46,40 +46,28 @@ def carve(seeds: ndarray, evidence: ndarray, noise: float, owners: ndarray) -> N
     `seeds` has rows of (first piece, stop, lowest piece in reach, stop of those, shape, sign), best first. A seed that
     overlaps a region is spent. Otherwise its region is the run of pieces, reaching into it, that is most likely to
     differ by the seed's d rather than not at all. With `E, I = evidence[shape]`, d is sum(E) / sum(I), and a piece
-    has the log likelihood ratio d (E - d I / 2) / noise.
+    has the log likelihood ratio d (E - d I / 2) / noise. Kadane's search finds the run, which also ends at a region,
+    or when it has fallen by `_MOST_DROP`.
     """
     for seed in range(len(seeds)):
-        first, stop, low, high, shape, sign = seeds[seed]
-        spent = False
+        first, stop, shape, spent, total, information = seeds[seed, 0], seeds[seed, 1], seeds[seed, 4], False, 0.0, 0.0
         for piece in range(first, stop):
+            total, information = total + evidence[shape, 0, piece], information + evidence[shape, 1, piece]
             spent |= owners[piece] >= 0
         if spent:
             continue
-        total = information = 0.0
-        for piece in range(first, stop):
-            total, information = total + evidence[shape, 0, piece], information + evidence[shape, 1, piece]
-        if total * sign > 0:
-            first, stop = _best_run(evidence[shape], total / information, noise, owners, first, stop, low, high)
-        for piece in range(first, stop):
+        d = total / information if total * seeds[seed, 5] > 0 else 0.0
+        start, run, best, total, peak = first, (first, stop), 0.0, 0.0, 0.0
+        while start > seeds[seed, 2] and owners[start - 1] < 0:
+            start -= 1
+        for piece in range(start, seeds[seed, 3]):
+            if owners[piece] >= 0 or start >= stop:
+                break
+            total += d * (evidence[shape, 0, piece] - d / 2 * evidence[shape, 1, piece]) / noise
+            peak = max(peak, total)
+            if total <= max(peak - _MOST_DROP, 1e-6):
+                start, total, peak = piece + 1, 0.0, 0.0
+            elif piece >= first and total > best + 1e-6:
+                best, run = total, (start, piece + 1)
+        for piece in range(run[0], run[1]):
             owners[piece] = seed
-
-
-@kernel
-def _best_run(
-    evidence: ndarray, d: float, noise: float, owners: ndarray, first: int, stop: int, low: int, high: int
-) -> tuple[int, int]:
-    """Kadane's search, in which a run also ends at a region, or when it has fallen by `_MOST_DROP`."""
-    start = first
-    while start > low and owners[start - 1] < 0:
-        start -= 1
-    best, run, total, peak = 0.0, (first, stop), 0.0, 0.0
-    for piece in range(start, high):
-        if owners[piece] >= 0 or start >= stop:
-            break
-        total += d * (evidence[0, piece] - d / 2 * evidence[1, piece]) / noise
-        peak = max(peak, total)
-        if total <= max(peak - _MOST_DROP, 1e-6):
-            start, total, peak = piece + 1, 0.0, 0.0
-        elif piece >= first and total > best + 1e-6:
-            best, run = total, (start, piece + 1)
-    return run

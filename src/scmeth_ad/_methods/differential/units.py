@@ -61,10 +61,9 @@ def _pool(cells: Observations, pools: ndarray, sums: ndarray, result: Observatio
 
 
 @kernel
-def take_out(cells: Observations, strata: ndarray, covariates: ndarray) -> None:
+def take_out(cells: Observations, strata: ndarray, covariates: ndarray, room: tuple) -> None:
     """Remove what these explain from each region's residuals, shares and levels, which keep their means."""
-    (indptr, units, values, _), basis = cells, np.empty((covariates.shape[1], len(strata)))
-    w, y, runs = np.empty(len(strata)), np.empty(len(strata)), np.zeros(len(strata) + 1, np.uint64)
+    (indptr, units, values, _), (w, y, _, runs, basis) = cells, room
     for region in range(len(indptr) - 1):
         first, n = indptr[region], indptr[region + 1] - indptr[region]
         if n == 0:
