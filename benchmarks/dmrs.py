@@ -112,7 +112,7 @@ def designs(options: argparse.Namespace) -> None:
     }
     rows = []
     for name, (n_cells, arguments, sample_key) in cases.items():
-        adata = two_types(n_cells, 100, **size | arguments)
+        adata = two_types(n_cells, 200, **size | arguments)
         adata = nest_donors(adata) if "against 3" in name else adata
         rows.append(
             [name, *accuracy_of(scm.tl.find_dmrs(adata, "cell_type", **PAIR, sample_key=sample_key), adata)[:3]]
@@ -128,13 +128,13 @@ def domains(options: argparse.Namespace) -> None:
     )
     gaps = (imr90[3] - h1[3]).dropna().groupby(lambda position: position // 100_000 * 100_000).mean() / 100
     bins = pd.DataFrame({"chrom": h1[0].iloc[0], "start": gaps.index, "end": gaps.index + 100_000}, gaps.index)
-    for seed in range(100, 103):
+    for seed in range(200, 203):
         adata = h1_and_imr90(seed, replicate=2, n_cells=50, coverage=0.05)
         found = called(scm.tl.find_dmrs(adata, "cell_type", group="IMR90"))
         shares = shared_bases(bins, found) / 100_000
         rows.append(["H1 and IMR90", len(found), shares[gaps < -0.2].mean(), shares[gaps.abs() < 0.05].mean(), ""])
     for design in (broad_domains, knockout):
-        adata = design(100)
+        adata = design(200)
         found, beyond = (called(scm.tl.find_dmrs(adata, "cell_type", **PAIR, adjust_global=on)) for on in (False, True))
         genome = pd.DataFrame({"chrom": ["chr1", "chr2"], "start": 0, "end": 10_000_000})
         planted = adata.uns["truth"].get("domains", genome)
@@ -180,11 +180,11 @@ def errors(options: argparse.Namespace) -> None:
     ]
     rows = []
     for name, n_cells, arguments, label, how in cases:
-        sets = (label(two_types(n_cells, 100 + seed, n_regions=0, **arguments)) for seed in range(options.runs))
+        sets = (label(two_types(n_cells, 200 + seed, n_regions=0, **arguments)) for seed in range(options.runs))
         counts = [len(called(scm.tl.find_dmrs(adata, "cell_type", **PAIR, **how))) for adata in sets]
         rows.append([name, f"{np.count_nonzero(counts)} of {options.runs}", max(counts)])
     if "SCMETH_AD_TEST_DATA" in os.environ:
-        sets = (conversion_only(100 + seed, coverage=0.05) for seed in range(options.runs))
+        sets = (conversion_only(200 + seed, coverage=0.05) for seed in range(options.runs))
         counts = [len(called(scm.tl.find_dmrs(adata, "cell_type", group="a"))) for adata in sets]
         rows.append(["Drift, and conversion 2% apart", f"{np.count_nonzero(counts)} of {options.runs}", max(counts)])
     print_table(["No difference", "Runs with a call", "Most calls"], rows)

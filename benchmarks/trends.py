@@ -52,7 +52,7 @@ def accuracy(options: argparse.Namespace) -> None:
         "`find_dmrs`, halves": partial(scm.tl.find_dmrs, groupby="late", group=True),
     }
     runs = []
-    for seed in range(100, 100 + max(options.runs // 4, 1)):
+    for seed in range(200, 200 + max(options.runs // 4, 1)):
         adata = trajectory(seed)
         adata.obs["third"] = pd.qcut(adata.obs["pseudotime"], 3, labels=False)
         adata.obs["late"] = adata.obs["pseudotime"] > 0.5
@@ -78,7 +78,7 @@ def errors(options: argparse.Namespace) -> None:
         "A random number, `smooth`": ("random", {"smooth": True}),
     }
     counts = []
-    for seed in range(100, 100 + options.runs):
+    for seed in range(200, 200 + options.runs):
         adata, rng = ageing_donors(seed, n_trends=0, chrom_sizes=[5_000_000]), np.random.default_rng(seed)
         adata.obs["random"] = rng.random(adata.n_obs)
         adata.obs["follows"] = adata.obs["age"] + rng.normal(0, 15, adata.n_obs)
@@ -89,7 +89,7 @@ def errors(options: argparse.Namespace) -> None:
 
 def edger(options: argparse.Namespace) -> None:
     """Both get the same windows of 2 kb, and edgeR each donor's pooled reads."""
-    adata, rows = ageing_donors(100), []
+    adata, rows = ageing_donors(200), []
     scm.pp.window_counts(adata, size=2000, step=2000)
     pooled = scm.get.pseudobulk(adata, "donor")
     layers = [pooled.to_df(name).astype(int) for name in ("methylated", "unmethylated")]

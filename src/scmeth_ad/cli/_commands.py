@@ -143,7 +143,7 @@ def import_(**options: Any) -> None:
     default=None,
     help="Call only what the cells' global levels do not explain.  [default: only for trends]",
 )
-@click.option("--size", type=_COUNT, help="The windows' width.  [default: 1200 to 614400; outside CpG, from 25000]")
+@click.option("--size", type=_COUNT, help="The windows' width.  [default: 960 to 614400; outside CpG, from 25000]")
 @click.option("--max-qvalue", type=click.FloatRange(0, 1, min_open=True), default=0.05, help="The limit for dmrs.bed.")
 @_genes
 @_jobs

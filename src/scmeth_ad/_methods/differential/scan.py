@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from numpy import ndarray
+from scipy.special import ndtri
 
 from ..._calls.base import Calls
 from ..._calls.stripes import Stripe, map_stripes
@@ -19,7 +20,7 @@ from .regression import DETAILS
 from .score import two_sided
 from .segments import draw_regions
 
-SIZES = (1200, 2400, 9600, 38_400, 153_600, 614_400)
+SIZES = (960, 2400, 9600, 38_400, 153_600, 614_400)
 """Other widths between or below these find no more of the regions of 0.4-4 kb, and add tests."""
 NON_CPG_SIZES = (25_000, 100_000, 400_000)
 """mCH differs over gene bodies."""
@@ -29,10 +30,10 @@ BLOCK, BLOCK_CELLS = 2_000_000, 2000
 """The genome is scanned in blocks of this many bases, so that a task needs no calls of another. For more cells,
 blocks are shorter in proportion, which bounds a task's memory."""
 
-_MIN_SCORE = 2.6  # just below the score of `MAX_PVALUE`, which relabellings give only after the scan
+_MIN_SCORE = float(-ndtri(MAX_PVALUE))  # one-sided, because relabellings give their p-values only after the scan
 _OUTSTANDING = 5.0  # a score that a genome's windows seldom reach by chance
-_PIECES = 12  # in the narrowest window: edges are this fine
-_TOLERANCE = 0.1  # in logits, for all but the two narrowest windows: at 0, a fifth of IMR90's unchanged bins are called
+_PIECES = 12  # in the narrowest window: with 6, edges are worse
+_TOLERANCE = 0.1  # in logits, past the two narrowest widths: at 0, up to 19% of IMR90's unchanged bins are called
 _POWER, _EVEN_SHARE = 4, 0.25  # of a window's weight for its p-value: without weights, trends lose 0.05 of their recall
 
 

@@ -13,10 +13,8 @@ N_STEPS, STEPS_PER_SCORE = 4000, 200
 Spread = tuple[float, float, float, float]
 """Of a region: sum(w e^2), its degrees of freedom, the binomial variance if units are few, and the tolerated slope."""
 
-_PRIOR_UNITS = (
-    4.0  # what the binomial variance counts for: at 0, the recall of 3 donors against 3 falls from 0.9 to 0.2
-)
-_MODEL_ERROR = 0.1  # of an adjustment for cell levels: at 0, a plain knockout has a dozen regions "beyond global"
+_PRIOR_UNITS = 10.0  # what the binomial variance counts for: at 0, 3 donors against 3 have a recall of 0.2, not 0.9
+_MODEL_ERROR = 0.1  # of an adjustment for cell levels: at 0, a plain knockout has regions "beyond global"
 
 
 @kernel

@@ -11,7 +11,7 @@ from .projection import project, span
 WEIGHT, RESIDUAL, SHARE, LEVEL, CELLS, SITES = range(6)
 """The columns of `Observations.values`. `LEVEL` is the mean site level where the unit was read."""
 
-_SAMPLE_CORRELATION = 0.02  # between two reads of a sample: at 0, one large donor outweighs the others
+_SAMPLE_CORRELATION = 0.02  # between two reads of a sample: at 0, donors of uneven size lose a fifth of their calls
 
 
 class Observations(NamedTuple):

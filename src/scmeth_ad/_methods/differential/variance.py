@@ -22,7 +22,7 @@ from .units import Observations
 BLOCK_SUMS = 2**23
 """The most sums that a task holds at once."""
 
-_FADED = 0.05  # a correlation; at half of it, the longer distance loses a tenth of the calls and no false one
+_FADED = 0.05  # the correlation within molecules that is left to add to a dispersion; at half of it, calls fall by 6%
 _DEPTH_EDGES = np.array([3, 4, 6, 9, 14, 22, 35, 60, 120])  # classes of like depth, each about 1.5 times the last
 
 
