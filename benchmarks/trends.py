@@ -52,7 +52,7 @@ def accuracy(options: argparse.Namespace) -> None:
         "`find_dmrs`, halves": partial(scm.tl.find_dmrs, groupby="late", group=True),
     }
     runs = []
-    for seed in range(200, 200 + max(options.runs // 4, 1)):
+    for seed in range(300, 300 + max(options.runs // 4, 1)):
         adata = trajectory(seed)
         adata.obs["third"] = pd.qcut(adata.obs["pseudotime"], 3, labels=False)
         adata.obs["late"] = adata.obs["pseudotime"] > 0.5
@@ -78,7 +78,7 @@ def errors(options: argparse.Namespace) -> None:
         "A random number, `smooth`": ("random", {"smooth": True}),
     }
     counts = []
-    for seed in range(200, 200 + options.runs):
+    for seed in range(300, 300 + options.runs):
         adata, rng = ageing_donors(seed, n_trends=0, chrom_sizes=[5_000_000]), np.random.default_rng(seed)
         adata.obs["random"] = rng.random(adata.n_obs)
         adata.obs["follows"] = adata.obs["age"] + rng.normal(0, 15, adata.n_obs)

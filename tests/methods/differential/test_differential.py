@@ -339,7 +339,7 @@ def test_glia_get_markers_which_scanpy_plots():
     scm.tl.rank_regions_groups(adata, "cell_type")
     found = scm.get.markers(adata, "type_2", max_qvalue=0.05).query("score < 0")["name"]
     planted = adata.uns["truth"]["markers"].query("group == 'type_2'")["gene"]
-    assert found[:5].isin(planted).sum() >= 3
+    assert len(found) >= 4 and found.isin(planted).mean() > 0.75
     scm.pp.rates(adata)
     for plot in (sc.pl.rank_genes_groups_dotplot, sc.pl.rank_genes_groups_matrixplot):
         axes = plot(adata, n_genes=2, dendrogram=False, show=False)["mainplot_ax"]

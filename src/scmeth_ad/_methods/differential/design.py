@@ -189,6 +189,7 @@ def _relabelled(targets: ndarray, strata: ndarray, paired: ndarray | None, limit
     """The true labelling and up to `limit` others, of which none repeats or mirrors another.
 
     Units are shuffled within their stratum. Where that is one sample, its difference or trend changes sign instead.
+    Labellings that share most of their variance with the true one carry its signal, and are the last to be taken.
     """
     rng, drawn = np.random.default_rng(seed), np.tile(targets, (20 * limit, 1, 1))
     for stratum in np.unique(strata):
@@ -200,7 +201,10 @@ def _relabelled(targets: ndarray, strata: ndarray, paired: ndarray | None, limit
             drawn[1:, own] = targets[rng.permuted(np.tile(own, (len(drawn) - 1, 1)), axis=1)]
     probe = rng.random((len(strata), 1))
     marks = np.abs(drawn[..., 0] @ (probe - _means(probe, strata)[strata])).round(10)
-    return drawn[np.sort(np.unique(marks, return_index=True)[1])[: limit + 1]].transpose(1, 0, 2).copy()
+    others = np.sort(np.unique(marks, return_index=True)[1])[1:]
+    likeness = drawn[..., 0] @ (targets - _means(targets, strata)[strata])[:, 0]
+    others = others[np.argsort((likeness[others] / likeness[0]).round(9) ** 2 > 0.5, kind="stable")]
+    return drawn[[0, *others[:limit]]].transpose(1, 0, 2).copy()
 
 
 def _means(values: ndarray, labels: ndarray, weights: ndarray | None = None) -> ndarray:

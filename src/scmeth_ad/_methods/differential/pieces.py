@@ -40,7 +40,7 @@ class Observer:
             of_cells = tile.indptr, self.numbers[tile.rows], cells.floors[tile.rows] * self.floors
             of_calls = tile.methylated, tile.unmethylated, seen.sites, seen.weights, seen.residuals
             _add_calls(of_cells, of_calls, expectation.levels, piece_of_site, lists)
-        noise = (cells.means * (1 - cells.means))[np.argsort(self.numbers)]
+        noise = cells.variances[np.argsort(self.numbers)]
         return Pieces(lists, noise / noise.mean(), self.model.dependence.local)
 
 

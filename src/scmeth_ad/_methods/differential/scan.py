@@ -84,6 +84,10 @@ def scan(
         pvalues, weights = two_sided(table["score"].to_numpy(), null), table.pop("weight").to_numpy()
         if not null.any():
             # Shuffling labels does not change a window's variance, so weights that follow it keep the error rate.
+            # So do weights for the two directions that add up to 2. The clearest regions tell which is the commoner.
+            clear, rises = table["score"].abs().to_numpy() >= _OUTSTANDING, table["score"].to_numpy() > 0
+            share = ((clear & rises).sum() + 1) / (clear.sum() + 2)
+            weights = weights * 2 * np.where(rises, share, 1 - share)
             weights = _EVEN_SHARE + (1 - _EVEN_SHARE) * weights * n_tests / (all_weights or 1)
             pvalues = (pvalues / weights).clip(np.finfo(float).tiny)
         table = _joined(table.assign(pvalue=pvalues)[pvalues <= MAX_PVALUE], task)
