@@ -39,7 +39,8 @@ def weigh_evidence(calls: Calls, reference: Reference, order: np.ndarray, *, n_j
     """One pass over the cells. `order` is as for `fit_model`."""
     run = partial(map_ordered, n_jobs=n_jobs, cluster=calls.on_disk)
     bounds = np.union1d(stripe_bounds(calls), reference.bounds())
-    cuts = ([start, *bounds[(bounds > start) & (bounds < stop)], stop] for start, stop in sampled_ranges(calls, order))
+    ranges = sampled_ranges(calls, order)[1::4]  # few, as each costs the reference as well
+    cuts = ([start, *bounds[(bounds > start) & (bounds < stop)], stop] for start, stop in ranges)
     sample = [keys for of_range in cuts for keys in pairwise(map(int, of_range))]
     dependence = Dependence.fit(sum(run(partial(_sum_pairs, calls, reference), sample), empty_pairs()))
     task = partial(_sum_stripe, calls, reference, dependence)

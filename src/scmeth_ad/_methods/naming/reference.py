@@ -80,7 +80,8 @@ class Reference:
         index = SiteIndex(np.concatenate([tile.keys, index_tiles(stripe.tiles()).keys]))
         keys, sites, totals = index.keys, index.number(tile.keys), tile.total
         # A site and its other strand, then its neighbourhood.
-        spans = np.stack([np.searchsorted(keys, keys + by) for by in (-1, 2, -half_width, half_width + 1)])
+        spans = np.empty((4, len(keys)), dtype=np.int64)
+        _find_shifted(keys, np.array([-1, 2, -half_width, half_width + 1]), spans)
 
         def pool(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             sums = np.bincount(sites, counts, len(keys)) * 1.0
@@ -105,6 +106,17 @@ class Reference:
         grades = np.array([scores > edge for edge in GRADES]).sum(axis=0, dtype=np.uint8)
         centre = (levels_of(*around) + mean).clip(0, 1)
         return Profiles(index, reads_here > 0, centre, deviations, grades, keys[reads > 0])
+
+
+@kernel
+def _find_shifted(keys: np.ndarray, shifts: np.ndarray, places: np.ndarray) -> None:
+    """`searchsorted(keys, keys + shift)` for each shift, in linear time."""
+    for row in range(len(shifts)):
+        other = 0
+        for site in range(len(keys)):
+            while other < len(keys) and keys[other] < keys[site] + shifts[row]:
+                other += 1
+            places[row, site] = other
 
 
 @kernel
