@@ -234,7 +234,7 @@ def test_spike_ins_give_the_conversion_rate_and_nothing_else(tmp_path):
 
 @pytest.mark.parametrize("producer", ["allc", "report", "cgmap", "modkit", "methylkit", "bismark", "zero"])
 def test_the_strands_of_a_cpg_meet_only_when_merged(tmp_path, producer, monkeypatch):
-    monkeypatch.setattr("scmeth_ad.io._calls.reference.BLOCK_BYTES", 7)
+    monkeypatch.setattr("scmeth_ad.io._fasta.BLOCK_BYTES", 7)
     write(tmp_path, [Call("1", 100, 1, 0, "+")], producer, "a")
     write(tmp_path, [Call("1", 101, 0, 1, "-"), Call("1", 102, 2, 0, "+"), Call("1", 103, 1, 1, "-")], producer, "b")
     assert scm.get.sites(read(tmp_path)).n_vars == 4

@@ -3,9 +3,11 @@ from ._cell_variance import cell_variance as cell_variance
 from ._dendrogram import dendrogram as dendrogram
 from ._distances import distances as distances
 from ._highly_variable import highly_variable_sites as highly_variable_sites
+from ._links import link as link
 from ._locus import locus as locus
 from ._markers import markers as markers
 from ._memberships import memberships as memberships
+from ._motifs import motifs as motifs
 from ._profile import profile as profile
 from ._qc import qc as qc
 from ._trend import trend as trend

@@ -64,10 +64,24 @@ def trend(
     place = tuple(region[slots.COORDINATES]) if isinstance(region, pd.Series) else region
     view = View.of(adata, get_calls(adata), place, 0, None)
     shares, reads = _shares(adata, Intervals(np.array([view.origin + view.start]), np.array([view.origin + view.end])))
-    seen = np.flatnonzero((reads[0] > 0) & ~np.isnan(values))
+    return finish(draw_trend(adata, values, shares[0], reads[0], key, view.title, color, ax), show)
+
+
+def draw_trend(
+    adata: AnnData,
+    values: np.ndarray,
+    shares: np.ndarray,
+    reads: np.ndarray,
+    key: str,
+    title: str,
+    color: str | None,
+    ax: Axes | None,
+) -> Axes:
+    """The cells' shares against their values, which are named `key`."""
+    seen = np.flatnonzero((reads > 0) & ~np.isnan(values))
     if not len(seen):
-        raise ValueError(f"No cell with a value of {key!r} has a call in {view.title}.")
-    x, y, weights = values[seen], shares[0, seen], np.sqrt(reads[0, seen])
+        raise ValueError(f"No cell with a value of {key!r} has a call in {title}.")
+    x, y, weights = values[seen], shares[seen], np.sqrt(reads[seen])
     marks = None if color is None else annotation(adata, color)[seen]
     grid = np.unique(np.quantile(x, np.linspace(0, 1, 100), method="nearest"))
     mean, error = running_mean(x, y, weights, grid)
@@ -78,12 +92,12 @@ def trend(
     ax.fill_between(grid, (mean - 1.96 * error).clip(0), (mean + 1.96 * error).clip(max=1), color=INK, alpha=0.15, lw=0)
     ax.plot(grid, mean, color=INK, linewidth=1.2)
     ax.set_ylim(-0.04 * top, 1.04 * top)
-    label(ax, x=key, y="Methylation", title=f"{view.title}, {counted(len(x), 'cell', of=adata.n_obs)}")
+    label(ax, x=key, y="Methylation", title=f"{title}, {counted(len(x), 'cell', of=adata.n_obs)}")
     if marks is not None and marks.scale is not None:
         colorbar(marks.scale, marks.name, ax=ax)
     elif marks is not None:
         legend(ax, marks.categories or {}, title=marks.name)
-    return finish(ax, show)
+    return ax
 
 
 def trend_heatmap(

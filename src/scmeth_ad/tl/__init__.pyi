@@ -8,6 +8,9 @@ from ._dendrogram import dendrogram as dendrogram
 from ._distances import distances as distances
 from ._dmrs import find_dmrs as find_dmrs
 from ._impute import impute as impute
+from ._links import link_expression as link_expression
+from ._motifs import motif_activity as motif_activity
+from ._motifs import motif_enrichment as motif_enrichment
 from ._pca import pca as pca
 from ._profile import profile as profile
 from ._rank_regions import rank_regions_groups as rank_regions_groups

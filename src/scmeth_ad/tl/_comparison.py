@@ -113,7 +113,7 @@ class Planner:
             raise ValueError(f"Name a group other than the reference, {reference!r}.")
         label = ", ".join(names[number] for number in against) or (REST if REST not in names else "all others")
 
-        labelled, comparisons, problems = self._usable(groups >= 0), [], []
+        labelled, comparisons, problems = self.usable(groups >= 0), [], []
         for numbers in [chosen] if to_rest else [[number] for number in chosen]:
             nuisance = self._nuisance(labelled & (to_rest or np.isin(groups, [*numbers, *against])))
             parts = {}
@@ -137,7 +137,7 @@ class Planner:
 
     def trend(self, key: str, values: np.ndarray, shapes_of: Callable[[np.ndarray], np.ndarray]) -> Comparison:
         """`shapes_of` gives cells x shapes from the usable cells' values."""
-        nuisance = self._nuisance(self._usable(~np.isnan(values)))
+        nuisance = self._nuisance(self.usable(~np.isnan(values)))
         try:
             if len(nuisance.rows) < 2 * self.min_cells or not np.ptp(values[nuisance.rows]):
                 raise TooLittleDataError(f"it needs {2 * self.min_cells} cells, with at least two values among them.")
@@ -147,7 +147,8 @@ class Planner:
             raise type(error)(f"Cannot test {key!r}: {error}") from None
         return Comparison([key], None, Design.of(nuisance, shapes[:, None], [part], self.min_cells))
 
-    def _usable(self, labelled: np.ndarray) -> np.ndarray:
+    def usable(self, labelled: np.ndarray) -> np.ndarray:
+        """Those of a mask of cells that have every covariate."""
         if n_lost := int((labelled & ~self.complete).sum()):
             warn(f"{n_lost:,} cells lack a sample, batch or covariate, and take no part.")
         if not (labelled & self.complete).any():

@@ -41,7 +41,7 @@ def among_variables(adata: AnnData, mask_var: MaskVar, n_jobs: int | None) -> Po
     genome = Genome.of(frame["chrom"].unique())
     regions = Intervals.from_frame(frame, genome)
     coverage = reduce_over_cells(total_counts, adata, n_jobs=n_jobs, progress="Counting")
-    rows = np.concatenate([_apart(regions, np.flatnonzero(side & (coverage > 0))) for side in (chosen, ~chosen)])
+    rows = np.concatenate([apart(regions, np.flatnonzero(side & (coverage > 0))) for side in (chosen, ~chosen)])
     return Pool(genome, regions[rows], coverage[rows], chosen[rows])
 
 
@@ -49,7 +49,7 @@ def among_random_regions(adata: AnnData, source: Regions, rng: np.random.Generat
     """Given regions, and regions of their widths that each hold a random covered site at a random place."""
     calls = get_calls(adata)
     given = locate_regions(source, calls.genome)[1]
-    given = given[_apart(given, np.flatnonzero(given.ends > given.starts))]
+    given = given[apart(given, np.flatnonzero(given.ends > given.starts))]
     if not len(given):
         raise ValueError(f"Every region of {describe(source)} ends where it starts, and so holds no base.")
     sites = random_sites(calls, max(FEWEST_CONTROLS, CONTROLS_PER_REGION * len(given)), rng, n_jobs=n_jobs)
@@ -73,7 +73,7 @@ def _grid(regions: Intervals) -> tuple[int, int]:
     return (step, int(starts[0] % step)) if 1 < step <= np.median(regions.ends - regions.starts) else (1, 0)
 
 
-def _apart(regions: Intervals, rows: np.ndarray) -> np.ndarray:
+def apart(regions: Intervals, rows: np.ndarray) -> np.ndarray:
     """Those of the rows, from left to right, that do not overlap one already taken."""
     rows = rows[np.lexsort((regions.ends[rows], regions.starts[rows]))]
     following = np.searchsorted(regions.starts[rows], np.maximum(regions.ends[rows], regions.starts[rows] + 1)).tolist()

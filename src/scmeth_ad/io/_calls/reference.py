@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from ..._genome.chromosomes import canonical, some_names
-from .._text import MAX_LINE_BYTES, FileFault, naming_faults, open_bytes, stamp
+from .._fasta import sequence_blocks
+from .._text import FileFault, naming_faults, stamp
 
-BLOCK_BYTES = 2**23
 _LOCK = threading.Lock()
 _LEAST_AT_CPGS = 0.5
 _FEWEST_CALLS = 3
@@ -88,23 +88,10 @@ class Placement:
 def cpg_starts(fasta: Path, _stamp: object) -> dict[str, np.ndarray]:
     """The position of each CpG's C, by chromosome."""
     found: dict[str, list[np.ndarray]] = defaultdict(list)
-    name, length, last_base = None, 0, b"N"
-    with open_bytes(fasta) as stream:
-        while block := stream.read(BLOCK_BYTES):
-            if block.rfind(b">") > block.rfind(b"\n"):
-                block += stream.readline(MAX_LINE_BYTES)
-            # Only a > that starts a line starts a title. Within a sequence there is none, wherever the block began.
-            for number, record in enumerate((b"\n" + block.removeprefix(b"\xef\xbb\xbf")).split(b"\n>")):
-                if number:
-                    title, _, record = record.partition(b"\n")
-                    name = canonical(b"".join(title.split()[:1]).decode(errors="replace"))
-                    length, last_base = 0, b"N"
-                bases = last_base + record.translate(None, b"\r\n ").upper()
-                if name is None and len(bases) > 1:
-                    raise FileFault("this is not a FASTA file: it does not start with '>'.")
-                if name is not None:
-                    letters = np.frombuffer(bases, dtype=np.uint8)
-                    places = np.flatnonzero((letters[:-1] == ord("C")) & (letters[1:] == ord("G")))
-                    found[name].append((places + length - 1).astype(np.uint32))
-                    length, last_base = length + len(bases) - 1, bases[-1:]
+    last_base = b"N"
+    for name, position, bases in sequence_blocks(fasta):
+        letters = np.frombuffer((last_base if position else b"N") + bases, dtype=np.uint8)
+        places = np.flatnonzero((letters[:-1] == ord("C")) & (letters[1:] == ord("G")))
+        found[name].append((places + position - 1).astype(np.uint32))
+        last_base = letters[-1:].tobytes()
     return {name: np.concatenate(parts) for name, parts in found.items()}

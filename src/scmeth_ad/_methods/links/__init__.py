@@ -1,0 +1,1 @@
+"""Regions against the expression of nearby genes in the same cells."""
