@@ -59,8 +59,8 @@ def outer_thirds(adata: AnnData) -> dict[str, float]:
     return {"precision": overlap.any(axis=1).mean(), "recall": overlap.any(axis=0).mean()}
 
 
-def plain_clones(adata: AnnData) -> dict[str, float]:
-    """Average linkage on the covariance of residuals at shared sites, and plain ratios of calls in 1 Mb bins."""
+def plain_lineage(adata: AnnData) -> float:
+    """Adjusted Rand index of average linkage on the covariance of residuals at shared sites."""
     layers = scm.get.sites(adata).layers
     calls = csr_matrix(layers["methylated"] + layers["unmethylated"])
     rows, sites = calls.nonzero()
@@ -71,12 +71,19 @@ def plain_clones(adata: AnnData) -> dict[str, float]:
     values, covered = (csr_matrix((data, sites, calls.indptr)) for data in (residuals, np.ones(len(sites))))
     covariance = (values @ values.T).toarray() / (covered @ covered.T).toarray()
     tree = linkage(squareform(covariance.max() - covariance, checks=False), "average")
-    index = adjusted_rand_score(adata.obs["clone"], fcluster(tree, adata.obs["clone"].nunique(), "maxclust"))
+    return adjusted_rand_score(adata.obs["clone"], fcluster(tree, adata.obs["clone"].nunique(), "maxclust"))
 
+
+def plain_copy_number(adata: AnnData) -> float:
+    """How plain ratios of calls in 1 Mb bins correlate with the truth."""
     shares = bin_counts(adata, 1_000_000)[1] + 0.5
     shares /= shares.sum(axis=1, keepdims=True)
     ratios, true = np.log2(shares / np.median(shares, axis=0)), designs.true_log_ratios(adata, adata.var)
-    return {"clones": index, "copy number": np.corrcoef(ratios.ravel(), true.ravel())[0, 1]}
+    return np.corrcoef(ratios.ravel(), true.ravel())[0, 1]
+
+
+def plain_clones(adata: AnnData) -> dict[str, float]:
+    return {"clones": plain_lineage(adata), "copy number": plain_copy_number(adata)}
 
 
 def by_width(design: Callable[[int], AnnData], *sizes: int) -> Callable[[int], dict[str, float]]:

@@ -215,8 +215,29 @@ def clones(seed: int = 0, related: bool = True, **changes: Any) -> AnnData:
             effects[f"copies_{i}"] = Effect(
                 "clone", weights=carriers, on="depth", where=(6_000_000, 12_000_000), n=1, factor=[0.5, 1.5][i % 2]
             )
+    effects |= changes.pop("effects", {})
     cells = {"n_cells": 160, "n_types": 1, "n_clones": 16, "n_batches": 2}
     return _simulate(seed, changes, **cells, chrom_sizes=[50_000_000] * 4, coverage=0.1, effects=effects)
+
+
+def uneven_clones(seed: int = 0, related: bool = True, spread: float = 0.25, **changes: Any) -> AnnData:
+    """`clones` after uneven amplification: each cell keeps a share of its calls that changes every 700 kb.
+
+    The share's logarithm has the standard deviation `spread`. A third as much again is common to each plate.
+    """
+    adata, rng = clones(seed, related, **changes), np.random.default_rng(seed)
+    sites, calls = adata.uns["scmeth"]["sites"], adata.obsm["calls"]
+    pieces = np.cumsum(np.diff(sites["positions"].astype(int) // 700_000, prepend=0) != 0)
+    # Calls within 500 bases go together, as those of a read do.
+    reads = np.cumsum(np.diff(sites["positions"].astype(int) // 500, prepend=0) != 0)
+    of_plates = rng.normal(0, spread / 3, (adata.obs["batch"].nunique(), pieces[-1] + 1))
+    for cell, plate in enumerate(adata.obs["batch"].cat.codes):
+        shares = 0.5 * np.exp(of_plates[plate] + rng.normal(0, spread, pieces[-1] + 1))
+        entries = slice(*calls.indptr[cell : cell + 2])
+        own = calls.indices[entries]
+        calls.data[entries] *= rng.random(reads[-1] + 1)[reads[own]] < shares[pieces[own]]
+    calls.eliminate_zeros()
+    return adata
 
 
 def true_log_ratios(adata: AnnData, bins: pd.DataFrame) -> np.ndarray:

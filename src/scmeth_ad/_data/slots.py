@@ -21,6 +21,8 @@ MADE_FROM = "made_from"
 PCA = "pca"
 RANKING = "rank_genes_groups"
 PROFILE = "profile"
+CNV = "cnv"
+LINEAGE = "lineage"
 
 # keys within those
 N_SIGNAL = "n_signal"
@@ -39,6 +41,7 @@ RANKING_FIELDS = {
 # .obsm and .obsp
 CALLS = "calls"
 CALLS_ID = "calls_id"
+X_CNV = "X_cnv"
 X_PCA = "X_pca"
 NOISE = "noise_{}"
 """For an embedding: half the difference between those from two halves of the genome."""
@@ -59,6 +62,10 @@ N_BLACKLISTED = "n_blacklisted"
 N_UNPLACED = "n_unplaced"
 SUBPOPULATION = "subpopulation"
 LEIDEN = "leiden"
+CLONE = "clone"
+EPIMUTATION_RATE = "epimutation_rate"
+CNV_SCORE = "cnv_score"
+PREDICTED_SEX = "predicted_sex"
 
 # .obs or .var
 DENDROGRAM_ORDER = "dendrogram_order"

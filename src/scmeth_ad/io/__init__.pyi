@@ -1,6 +1,7 @@
 from ._contexts import read_contexts as read_contexts
 from ._counts import from_counts as from_counts
 from ._export.bed import write_bed as write_bed
+from ._export.newick import write_newick as write_newick
 from ._export.pooled import write_bigwig as write_bigwig
 from ._export.pooled import write_coverage as write_coverage
 from ._h5ad import read_h5ad as read_h5ad

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 from anndata import AnnData
 from matplotlib.axes import Axes
-from scipy.cluster.hierarchy import leaves_list
 
 from .._data import slots
 from .._data.layers import require_counts
 from .._data.selection import MaskVar, variable_or_all
 from .._support.checks import check_choice
 from ..tl._dendrogram import Axis, tree_of
+from ._colors import Annotation
 from ._heatmap import BAR, BAR_STEP, Side, draw_bar, draw_keys, draw_tree, keys_width
 from ._style import PAGE_WIDTH, beside, counted, finish, label, name_ticks, panel, text_inches, tidy
 from ._trees import MAX_CELLS, bars_for, cells_title, has_tree, sample_cells
@@ -91,24 +91,37 @@ def dendrogram(
             title = cells_title(len(leaves), adata.n_obs)
         tree = tree_of(adata[leaves] if axis == "obs" and len(leaves) < adata.n_obs else adata, axis, columns)
         bars = [bar[leaves] for bar in bars]
-    names, order = np.asarray(tree["names"], dtype=object), leaves_list(tree["linkage"])
+    leaves_side = Side(title, np.asarray(tree["names"], dtype=object), bars, tree["linkage"])
+    return finish(draw_dendrogram(leaves_side, f"Distance ({tree[slots.LINKAGE_METHOD]} linkage)", figsize, ax), show)
 
-    around = 0.5 + (keys_width(bars, inches=_HEIGHT) if bars else 0)
+
+def draw_dendrogram(
+    leaves: Side,
+    height_title: str,
+    figsize: tuple[float, float] | None,
+    ax: Axes | None,
+    keys: Sequence[Annotation] = (),
+) -> Axes:
+    """The tree from the top, with names and bars below it. `keys` come before those of the bars."""
+    assert leaves.tree is not None
+    title, bars, order, keys = leaves.title, leaves.bars, leaves.order, [*keys, *leaves.bars]
+    names = np.asarray(leaves.names, dtype=object)
+    around = 0.5 + (keys_width(keys, inches=_HEIGHT) if keys else 0)
     width = float(np.clip(0.16 * len(names), 2, max(PAGE_WIDTH - around, 4)))
-    size = figsize or (width + around, _HEIGHT + BAR_STEP * len(bars) + Side(title, names).name_room(width))
+    size = figsize or (width + around, _HEIGHT + BAR_STEP * len(bars) + leaves.name_room(width))
     inches = size[0] - around if ax is None else ax.bbox.width / ax.figure.dpi
     fit_across = len(names) * (0.1 + text_inches(names)) < inches
     ax = tidy(panel(ax, size), frame=["left"])
-    draw_tree(ax, tree["linkage"], "top")
+    draw_tree(ax, leaves.tree, "top")
     name_ticks(ax, "x", names[order], inches=inches, rotation=0 if fit_across else 90)
     below = 72 * BAR_STEP * len(bars)
     ax.tick_params(axis="x", length=0, pad=3 + below)
-    label(ax, x=title, y=f"Distance ({tree[slots.LINKAGE_METHOD]} linkage)")
+    label(ax, x=title, y=height_title)
     ax.xaxis.labelpad = 4 + (0 if len(ax.get_xticks()) else below)
     for place, bar in enumerate(bars):
         bar_ax = beside(ax, "bottom", BAR_STEP * (place + 1) - BAR, BAR)
         bar_ax.set_label(f"bar {bar.name}")
         draw_bar(bar_ax, bar[order], "x")
-    if bars:
-        draw_keys(beside(ax, "right", 0.03, 0.05), bars, inches=_HEIGHT)
-    return finish(ax, show)
+    if keys:
+        draw_keys(beside(ax, "right", 0.03, 0.05), keys, inches=_HEIGHT)
+    return ax

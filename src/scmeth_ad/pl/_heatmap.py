@@ -95,14 +95,21 @@ def draw_bar(ax: Axes, annotation: Annotation, along: Literal["x", "y"]) -> None
     name_ticks(ax, "y" if along == "x" else "x", [annotation.name], inches=BAR)
 
 
+def node_places(linkage: np.ndarray) -> np.ndarray:
+    """Where `draw_tree` puts each leaf, and then each fork, along the leaves."""
+    n_leaves = len(linkage) + 1
+    places = np.empty(2 * n_leaves - 1)
+    places[leaves_list(linkage)] = np.arange(n_leaves)
+    for node, (left, right) in enumerate(linkage[:, :2].astype(np.int64), n_leaves):
+        places[node] = (places[left] + places[right]) / 2
+    return places
+
+
 def draw_tree(ax: Axes, linkage: np.ndarray, root: Literal["top", "left"]) -> None:
     """Draw a SciPy linkage with its leaves at 0, 1, ... in the order of `leaves_list`, however deep it is."""
     n_leaves = len(linkage) + 1
     children = linkage[:, :2].astype(np.int64)
-    places = np.empty(2 * n_leaves - 1)
-    places[leaves_list(linkage)] = np.arange(n_leaves)
-    for node, (left, right) in enumerate(children, n_leaves):
-        places[node] = (places[left] + places[right]) / 2
+    places = node_places(linkage)
     heights = np.append(np.zeros(n_leaves), linkage[:, 2])
     across = places[children[:, [0, 0, 1, 1]]]
     up = np.column_stack([heights[children[:, 0]], linkage[:, 2], linkage[:, 2], heights[children[:, 1]]])

@@ -4,10 +4,12 @@ from ._beta_mixture import beta_mixture as beta_mixture
 from ._cell_variance import cell_variance as cell_variance
 from ._classify import classify as classify
 from ._cluster import cluster as cluster
+from ._copy_number import copy_number as copy_number
 from ._dendrogram import dendrogram as dendrogram
 from ._distances import distances as distances
 from ._dmrs import find_dmrs as find_dmrs
 from ._impute import impute as impute
+from ._lineage import lineage as lineage
 from ._links import link_expression as link_expression
 from ._motifs import motif_activity as motif_activity
 from ._motifs import motif_enrichment as motif_enrichment

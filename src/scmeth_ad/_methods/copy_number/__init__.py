@@ -1,0 +1,1 @@
+"""Copy number, from how many calls lie along the genome."""

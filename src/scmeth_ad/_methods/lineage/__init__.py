@@ -1,0 +1,1 @@
+"""Descent, from single CpGs that flipped in an ancestor."""
