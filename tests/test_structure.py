@@ -67,7 +67,7 @@ def test_signature_and_docstring(name):
     assert inspect.Parameter.VAR_KEYWORD not in kinds
     assert not {"inplace", "random_state", "seed", "save"} & set(parameters)
     if name.startswith(("pp.", "tl.", "get.")):
-        assert next(iter(parameters)) == "adata"
+        assert next(iter(parameters)) == {"tl.joint_pca": "contexts", "tl.map_cells": "query"}.get(name, "adata")
     if name.startswith("pl."):
         assert parameters["show"].default is None
     for option, default in {"copy": False, "rng": 0, "n_jobs": None, "mask_var": None}.items():

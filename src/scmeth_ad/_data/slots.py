@@ -26,6 +26,9 @@ LINEAGE = "lineage"
 
 # keys within those
 N_SIGNAL = "n_signal"
+NOISE_VARIANCE = "noise_variance"
+LEVEL_AXIS = "level_axis"
+PROJECTION = "projection"
 LINKAGE_METHOD = "linkage_method"
 DETAILS = [f"{what}_{side}" for what in ("mean", "n_cells", "n_sites") for side in ("group", "reference")]
 """What a ranking, and a table of DMRs, tell of both sides."""
@@ -57,6 +60,10 @@ MEAN_METHYLATION_CH = "mean_methylation_ch"
 CONVERSION_RATE = "conversion_rate"
 GLOBAL_LEVEL = "global_level"
 EFFECTIVE_COVERAGE = "effective_coverage"
+RELATIVE_COVERAGE = "{}_coverage"
+"""For a joint embedding, in place of the effective coverage of one context."""
+DOUBLET_SCORE = "doublet_score"
+PREDICTED_DOUBLET = "predicted_doublet"
 CLUSTER = "cluster"
 N_BLACKLISTED = "n_blacklisted"
 N_UNPLACED = "n_unplaced"
@@ -99,6 +106,7 @@ MIXTURE_PROPORTIONS = "mixture_proportions"
 MIXTURE_LEVELS = "mixture_levels"
 MIXTURE_SIZES = "mixture_sizes"
 PCS = "PCs"
+PROJECTION_TABLE = "projection_{}"
 
 # .layers
 METHYLATED = "methylated"

@@ -1,8 +1,10 @@
 """What the statistics read: the calls if the cells have them, and otherwise the counts, with their noise model."""
 
 import zlib
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from anndata import AnnData
@@ -22,6 +24,12 @@ from .counts import get_counts, variable_intervals
 from .layers import require_counts
 from .record import fingerprint, settings, update_settings
 from .selection import has_coordinates, name_order, on_chromosomes
+
+
+def model_from(stored: Mapping[str, Any]) -> NoiseModel:
+    """A model from its `asdict`, which may have been through a file."""
+    sites, dependence = ({key: float(x) for key, x in stored[part].items()} for part in ("sites", "dependence"))
+    return NoiseModel(SitePrior(**sites), Dependence(**dependence), CellLevels(**stored["cells"]))
 
 
 @dataclass(frozen=True)
@@ -63,8 +71,7 @@ class Source:
         stored = settings(self.adata).get(slots.MODEL, {})
         if stored.get(slots.MADE_FROM) != self._fingerprint:
             return fit_model(self.calls, name_order(self.adata.obs_names), n_jobs=self.n_jobs)
-        sites, dependence = ({key: float(x) for key, x in stored[part].items()} for part in ("sites", "dependence"))
-        return NoiseModel(SitePrior(**sites), Dependence(**dependence), CellLevels(**stored["cells"]))
+        return model_from(stored)
 
     def keep_model(self, result: AnnData) -> None:
         """Store the model in a step's result, which has the same cells, so that later steps need not fit it."""

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from .._calls.stripes import Stripe
+from .._genome.intervals import Intervals
 from .._genome.tile import Tile
 from .._support.jit import kernel
 from .cells import CellLevels
@@ -53,6 +54,13 @@ class Expectation:
     @cached_property
     def levels(self) -> np.ndarray:
         return self.model.sites.levels(self.table)
+
+    def mean_levels(self, regions: Intervals) -> np.ndarray:
+        """The mean site level of the calls in each region; NaN where there are none."""
+        sites = self.stripe.sites
+        first, stop = np.searchsorted(sites.keys, [regions.starts, regions.ends])
+        sums, counts = (np.append(0, x.cumsum()) for x in (sites.n_cells * self.levels, sites.n_cells))
+        return (sums[stop] - sums[first]) / np.where(stop > first, counts[stop] - counts[first], np.nan)
 
     def describe(self, tile: Tile) -> Described:
         """A call's expected share is `tile.share - residuals`; without its cell's level it is `levels[sites]`."""

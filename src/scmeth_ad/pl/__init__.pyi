@@ -3,6 +3,7 @@ from ._cell_variance import cell_variance as cell_variance
 from ._copy_number import copy_number as copy_number
 from ._dendrogram import dendrogram as dendrogram
 from ._distances import distances as distances
+from ._doublets import doublets as doublets
 from ._highly_variable import highly_variable_sites as highly_variable_sites
 from ._lineage import lineage as lineage
 from ._links import link as link

@@ -8,9 +8,12 @@ from ._copy_number import copy_number as copy_number
 from ._dendrogram import dendrogram as dendrogram
 from ._distances import distances as distances
 from ._dmrs import find_dmrs as find_dmrs
+from ._doublets import doublets as doublets
 from ._impute import impute as impute
+from ._joint import joint_pca as joint_pca
 from ._lineage import lineage as lineage
 from ._links import link_expression as link_expression
+from ._map_cells import map_cells as map_cells
 from ._motifs import motif_activity as motif_activity
 from ._motifs import motif_enrichment as motif_enrichment
 from ._pca import pca as pca

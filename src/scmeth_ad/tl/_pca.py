@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from .._data import slots
 from .._data.batches import batch_columns, batch_names
+from .._data.projection import store_projection
 from .._data.record import record_step, step_parameters, writable
 from .._data.residuals import compute_residuals, store_residuals
 from .._data.selection import MaskVar, has_coordinates, name_order, on_chromosomes, variable_or_all
@@ -16,6 +17,8 @@ from .._data.source import Source
 from .._genome.chromosomes import SEX_AND_MITOCHONDRIAL, Genome
 from .._genome.intervals import Intervals
 from .._methods.embedding.embed import embed
+from .._methods.mapping.landmarks import find_landmarks
+from .._methods.mapping.projection import Projection
 from .._support.checks import whole_number
 from .._support.log import logger
 
@@ -65,10 +68,11 @@ def pca(
 
     Returns
     -------
-    Writes `obsm["X_pca"]`, `varm["PCs"]` (0 outside the mask), and `uns["pca"]` with `variance`, `variance_ratio` and
-    `n_signal`, the number of components above the noise; `obsm["noise_X_pca"]`, half the difference between the
-    components from two halves of the genome; and `obs["global_level"]` and `["effective_coverage"]`. With counts in
-    memory and all variables used, what :func:`~scmeth_ad.pp.residuals` writes is added if it is absent.
+    Writes `obsm["X_pca"]`, `varm["PCs"]` (0 outside the mask), and `uns["pca"]` with `variance`, `variance_ratio`,
+    `noise_variance`, `level_axis` and `n_signal`, the number of components above the noise; `obsm["noise_X_pca"]`,
+    half the difference between the components from two halves of the genome; and `obs["global_level"]` and
+    `["effective_coverage"]`. `varm["projection_X_pca"]` and `uns["pca"]["projection"]` hold what places new cells. With
+    counts in memory and all variables used, what :func:`~scmeth_ad.pp.residuals` writes is added if it is absent.
 
     Examples
     --------
@@ -88,18 +92,20 @@ def pca(
     keys = [] if batch_key is False else batch_names(search.get("batch_key") if batch_key is None else batch_key)
     batches, possible = batch_columns(adata, keys), min(wanted, adata.n_obs - 1, len(columns))
     with threadpool_limits(1):
-        found = embed(
+        found, site_levels = embed(
             source.calls,
             source.model,
             source.regions(columns),
             possible,
             batches=batches,
             order=name_order(adata.obs_names),
-            overlap=_overlap(adata, columns),
+            overlap=(overlap := _overlap(adata, columns)),
             alike=not search.get("structure_found", True),
             rng=np.random.default_rng(rng),
             n_jobs=n_jobs,
         )
+    projection = Projection.of(found, site_levels, source.model, overlap)
+    landmarks = find_landmarks(source.calls, source.regions(columns)) if source.has_positions else None
     lacks_residuals = slots.RESIDUAL not in adata.layers and not masked and not source.calls.on_disk
     residuals = compute_residuals(adata, n_jobs=n_jobs) if lacks_residuals else None
     if n_comps is not None and possible < wanted:
@@ -123,7 +129,10 @@ def pca(
         "variance": found.variance,
         "variance_ratio": found.variance / found.total_variance,
         slots.N_SIGNAL: found.n_signal(source.model.cells.level_noise),
+        slots.NOISE_VARIANCE: float(found.noise_variance),
+        slots.LEVEL_AXIS: found.embedding.level_axis,
     }
+    store_projection(result, key_added or slots.X_PCA, projection, columns, landmarks)
     record_step(result, "pca", n_comps=possible, batch_key=keys[0] if len(keys) == 1 else keys or None)
     return result if copy else None
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import softmax
 
+from ..embedding.pca import Placed
 from .gap import gap_evidence
 
 _LEAST_EVIDENCE = 4.0
@@ -25,12 +26,16 @@ class Cells:
     depths: np.ndarray
 
     @classmethod
-    def of(cls, scores: np.ndarray, noise: np.ndarray, coverage: np.ndarray) -> "Cells":
-        """Scores are posterior means: at reliability r, a cell of depth d keeps a share `r d / (r d + 1 - r)`."""
-        depths = coverage / np.median(coverage)
-        reliability = (1 - noise.var(axis=0) / (scores.var(axis=0) + 1e-30)).clip(0.5)
+    def of(cls, scores: np.ndarray, noise: np.ndarray, coverage: np.ndarray, like: Placed | None = None) -> "Cells":
+        """Scores are posterior means: at reliability r, a cell of depth d keeps a share `r d / (r d + 1 - r)`.
+
+        The centre, the reliability and the median depth are those of `like`, if the embedding was fitted to others.
+        """
+        like = like or Placed(scores, noise, coverage)
+        depths = coverage / np.median(like.coverage)
+        reliability = (1 - like.noise.var(axis=0) / (like.scores.var(axis=0) + 1e-30)).clip(0.5)
         factors = reliability + (1 - reliability) / depths[:, None]
-        return cls((scores - scores.mean(axis=0)) * factors, noise * factors, depths)
+        return cls((scores - like.scores.mean(axis=0)) * factors, noise * factors, depths)
 
     def __getitem__(self, rows: np.ndarray) -> "Cells":
         return Cells(self.places[rows], self.noise[rows], self.depths[rows])

@@ -29,12 +29,16 @@ def embed(
     alike: bool,
     rng: np.random.Generator,
     n_jobs: int | None,
-) -> Components:
-    """Fit to all cells or a sample, place all, and integrate the columns of `batches`. Draws follow `order`."""
+) -> tuple[Components, np.ndarray]:
+    """Fit to all cells or a sample, place all, and integrate the columns of `batches`. Draws follow `order`.
+
+    Also gives each region's mean site level, which other cells need in order to be placed.
+    """
     levels, per_cell = model.cells.global_levels, expected_entries(calls, regions, FITTED_ENTRIES) / calls.n_cells
     n_sampled = min(max(int(FITTED_ENTRIES / (per_cell + 1e-9)), FITTED_CELLS), calls.n_cells)
     require_memory(32 * n_sampled * per_cell, f"A PCA of {len(regions):,} variables", "Use fewer, with mask_var=.")
-    blocks, sample = read_blocks(calls, model, regions, n_jobs=n_jobs), np.arange(calls.n_cells)
+    site_levels, sample = np.empty(len(regions)), np.arange(calls.n_cells)
+    blocks = read_blocks(calls, model, regions, site_levels=site_levels, n_jobs=n_jobs)
     if n_sampled < calls.n_cells:
         sample = np.sort(rng.choice(order, n_sampled, replace=False))
         blocks = ((places, block[sample]) for places, block in blocks)
@@ -47,4 +51,4 @@ def embed(
     if batches.any():
         moved = integrate(found.cells.scores[order], batches[order], found.cells.coverage[order], rng)
         found = found.with_scores(moved[np.argsort(order)])
-    return found
+    return found, site_levels

@@ -32,17 +32,28 @@ def with_data(pattern: csr_matrix, data: np.ndarray) -> csr_matrix:
 
 
 def read_blocks(
-    calls: Calls, model: NoiseModel, regions: Intervals, *, shares: bool = False, n_jobs: int | None
+    calls: Calls,
+    model: NoiseModel,
+    regions: Intervals,
+    *,
+    shares: bool = False,
+    site_levels: np.ndarray | None = None,
+    n_jobs: int | None,
 ) -> Iterator[Block]:
     """Each cell's mean Pearson residual in each region, or its mean share, weighted by its effective coverage.
 
-    The residual is `sum(w r) / sum(w) / sqrt(v)`, with the cell's relative variance v.
+    The residual is `sum(w r) / sum(w) / sqrt(v)`, with the cell's relative variance v. As blocks are given,
+    `site_levels` is filled with what the residuals are taken from: each region's mean site level, or NaN.
     """
     task = partial(_read_stripe, model, shares)
-    return map_regions(task, calls, regions, margin=model.margin, n_jobs=n_jobs, progress="Residuals")
+    results = map_regions(task, calls, regions, margin=model.margin, n_jobs=n_jobs, progress="Residuals")
+    for places, (block, levels) in results:
+        if site_levels is not None:
+            site_levels[places] = levels
+        yield places, block
 
 
-def _read_stripe(model: NoiseModel, shares: bool, whole: Stripe, regions: Intervals) -> csr_matrix:
+def _read_stripe(model: NoiseModel, shares: bool, whole: Stripe, regions: Intervals) -> tuple[csr_matrix, np.ndarray]:
     stripe = near(whole, regions, most_share=0.5)
     expectation, widths, pieces = Expectation(model, stripe), regions.ends - regions.starts, []
     scales = np.ones(whole.calls.n_cells) if shares else model.cells.variances**-0.5
@@ -53,7 +64,8 @@ def _read_stripe(model: NoiseModel, shares: bool, whole: Stripe, regions: Interv
         entries.real = sums / totals * np.repeat(scales[tile.rows], lengths)
         entries.imag = model.dependence.effective_coverage(totals, widths[overlaps.region])
         pieces.append(Piece(tile.rows, overlaps.indptr, overlaps.region.astype(np.int32), entries))
-    return assemble([(np.arange(len(regions)), pieces)], (whole.calls.n_cells, len(regions)), np.complex64)
+    block = assemble([(np.arange(len(regions)), pieces)], (whole.calls.n_cells, len(regions)), np.complex64)
+    return block, expectation.mean_levels(regions)
 
 
 def join_blocks(blocks: list[Block], n_columns: int) -> csr_matrix:

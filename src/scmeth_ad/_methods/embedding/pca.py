@@ -44,6 +44,11 @@ class Embedding:
     spare: np.ndarray
     mixing: np.ndarray
 
+    @property
+    def level_axis(self) -> np.ndarray:
+        """How the components move with the global level."""
+        return self.mixing[self.factors.means.shape[1] - 1]
+
     def transform(self, blocks: Iterable[Block], levels: np.ndarray, n_jobs: int | None) -> Placed:
         """Place any cells. Only one block of their entries is held at a time."""
         sums = (
@@ -72,13 +77,17 @@ class Embedding:
 
 @dataclass(frozen=True)
 class Components:
-    """Uncorrelated scores and orthonormal loadings. The first `n_fitted` were fitted to the observed entries."""
+    """Uncorrelated scores and orthonormal loadings. The first `n_fitted` were fitted to the observed entries.
+
+    `noise_variance` is what noise gives a typical cell along any one axis.
+    """
 
     embedding: Embedding
     cells: Placed
     loadings: np.ndarray
     n_fitted: int
     total_variance: float
+    noise_variance: float
 
     @property
     def variance(self) -> np.ndarray:
@@ -86,7 +95,7 @@ class Components:
 
     def n_signal(self, level_noise: float) -> int:
         """The last fitted component that has four times the variance of its noise. Fitted noise has up to three."""
-        of_level = level_noise * self.embedding.mixing[self.embedding.factors.means.shape[1] - 1] ** 2
+        of_level = level_noise * self.embedding.level_axis**2
         clear = (self.variance > 4 * (self.cells.noise.var(axis=0) + of_level))[: self.n_fitted]
         return int(np.flatnonzero(clear).max(initial=-1) + 1)
 
@@ -153,7 +162,7 @@ def fit_embedding(
     mixing = np.linalg.lstsq(features.scores, scores * _signs(loadings), rcond=1e-7)[0]
     embedding = replace(embedding, mixing=mixing)
     total = max(entries.squares / totals.mean() + levels.var() * response @ response, scores.var(axis=0, ddof=1).sum())
-    return Components(embedding, embedding._mixed(features), loadings * _signs(loadings), n_fitted, total)
+    return Components(embedding, embedding._mixed(features), loadings * _signs(loadings), n_fitted, total, noise)
 
 
 def _signs(loadings: np.ndarray) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""Wells that hold two nuclei."""

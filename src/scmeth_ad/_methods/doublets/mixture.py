@@ -1,0 +1,80 @@
+"""Cells as a mixture of small groups, and of pairs from two groups, which lie between those."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..._genome.spans import groups_within
+from ..clusters.merging import Cells
+from ..embedding.pca import Placed
+from ..prototypes import Spread, cut_into_groups, pooled_covariance
+
+HIGHEST_RATE = 0.2
+"""No usable experiment has more doublets. With more, the middle of a trajectory could pass for them."""
+_SHARE_SPREAD = 0.1
+"""Standard deviation of one nucleus' share in the reads."""
+_TOLL = 1
+"""Each group counts as so many cells fewer, or a few doublets of one kind would pass for a rare type."""
+_GROUP_SIZE, _MOST_GROUPS, _FITTED_CELLS = 20, 80, 3000
+_FIXED_ROUNDS, _FREE_ROUNDS = 10, 30
+_ENTRIES_AT_ONCE = 2**20
+
+
+@dataclass(frozen=True)
+class _Mixture:
+    centres: np.ndarray
+    sizes: np.ndarray
+    spread: Spread
+    rate: float
+
+    def chances(self, cells: Cells, own: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Cells x groups for single cells, and each cell's probability of being a doublet.
+
+        `own` is what the cells have added to the groups. A cell must not vouch for itself, so that is left out.
+        """
+        squares, shares = self.spread.squares(cells, self.centres), self.sizes / self.sizes.sum()
+        others = self.sizes - (0 if own is None else own) + 1e-9
+        singles = np.exp(self.spread.log_kernel(squares * (self.sizes / others.clip(0.5)).clip(1))) * np.maximum(
+            others - _TOLL, others / 10
+        )
+        singles *= (1 - self.rate) / self.sizes.sum()
+
+        first, second = np.triu_indices(len(shares))
+        gaps = (self.centres[first] - self.centres[second]) @ self.spread.basis
+        lengths = self.spread.precisions(cells.depths) @ gaps.T**2
+        widened = 1 + _SHARE_SPREAD**2 * lengths
+        along = (squares[:, first] - squares[:, second]) * _SHARE_SPREAD / 2
+        to_middle = (squares[:, first] + squares[:, second]) / 2 - lengths / 4
+        kernels = np.exp(self.spread.log_kernel((to_middle - along**2 / widened).clip(0))) / np.sqrt(widened)
+        doubles = self.rate * kernels @ (shares[first] * shares[second] * (1 + (first != second)))
+        totals = singles.sum(axis=1) + doubles + 1e-300
+        return singles / totals[:, None], doubles / totals
+
+
+def doublet_probabilities(placed: Placed, rng: np.random.Generator) -> tuple[np.ndarray, float]:
+    """Each cell's posterior probability, NaN without coverage, and the estimated share of doublets."""
+    covered, found = np.flatnonzero(placed.coverage > 0), np.where(placed.coverage > 0, 0, np.nan)
+    if not placed.scores.shape[1] or len(covered) < 4:
+        return found, 0.0
+    everyone = Cells.of(placed.scores[covered], placed.noise[covered], placed.coverage[covered])
+    mixture = _fit(everyone[rng.permutation(len(covered))[:_FITTED_CELLS]], rng)
+    for rows in groups_within(np.full(len(covered), len(mixture.sizes) ** 2), _ENTRIES_AT_ONCE):
+        found[covered[rows]] = mixture.chances(everyone[np.arange(rows.start, rows.stop)])[1]
+    return found, mixture.rate
+
+
+def _fit(cells: Cells, rng: np.random.Generator) -> _Mixture:
+    """Expectation-maximisation. It starts at the highest rate, so that groups which pairs can explain die out."""
+    n_cells, size = cells.places.shape
+    count = min(max(n_cells // _GROUP_SIZE, min(2 * size + 2, n_cells // 4)), 3 * size + 12, _MOST_GROUPS)
+    labels = cut_into_groups(cells, count, rng)
+    chances, rate = np.eye(labels.max() + 1)[labels], HIGHEST_RATE
+    for step in range(_FIXED_ROUNDS + _FREE_ROUNDS):
+        chances = chances[:, chances.sum(axis=0) >= min(1, chances.sum(axis=0).max())]
+        weights = chances * cells.depths[:, None]
+        centres = weights.T @ cells.places / weights.sum(axis=0)[:, None]
+        mixture = _Mixture(centres, chances.sum(axis=0), Spread.of(pooled_covariance(cells, chances), cells), rate)
+        chances, doubles = mixture.chances(cells, chances)
+        if step >= _FIXED_ROUNDS - 1:
+            rate = min(float(doubles.mean()), HIGHEST_RATE)
+    return mixture

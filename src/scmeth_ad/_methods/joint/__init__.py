@@ -1,0 +1,1 @@
+"""One embedding from those of several contexts."""
