@@ -88,6 +88,14 @@ def test_gains_and_losses_are_found(tumour):
     assert list(tumour.uns["cnv"]["bins"].iloc[1]) == ["chr1", SIZE, 2 * SIZE]
 
 
+def test_large_changes_leave_normal_cells_alone():
+    effects = {"a": change([0], "chr1", 2), "b": change([1], "chr2", 0), "c": change([2], "chr2", 8)}
+    adata = simulate(n_clones=4, chrom_sizes=[2_000_000] * 3, effects=effects)
+    scm.tl.copy_number(adata, SIZE)
+    assert (on(adata, "chr3") != 0).mean() < 0.01
+    assert adata.obs["cnv_score"][adata.obs["clone"] == "clone_3"].mean() < 0.01
+
+
 def test_shallow_cells_gain_from_their_clone():
     adata = simulate(120, n_clones=3, coverage=0.03, effects={"gain": change([0], "chr3", 1.5)})
     carriers = adata.obs["gain_weight"].to_numpy() == 1

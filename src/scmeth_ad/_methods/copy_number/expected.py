@@ -1,7 +1,7 @@
 """The coverage that a cell would have without any change, and its noise."""
 
 import numpy as np
-from scipy.ndimage import median_filter
+from scipy.ndimage import median_filter, uniform_filter1d
 
 _MAD = 1.4826
 _LEAST_NOISE = 0.03
@@ -12,6 +12,15 @@ def median_cell(coverage: np.ndarray, depths: np.ndarray) -> np.ndarray:
     """Each bin's median of coverage over depth. One call's worth of the mean keeps it above 0 in shallow cells."""
     mean = coverage.sum(axis=0) / depths.sum(axis=0)
     return mean * np.median((coverage + 1) / (depths * mean + 1), axis=0)
+
+
+def commonest_ratio(coverage: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """Cells x 1: the middle of the narrowest range that holds two fifths of a cell's ratios, in runs of five bins."""
+    found, wanted = (uniform_filter1d(values, 5, axis=1) for values in (coverage, expected))
+    logs = np.sort(np.log((found + 0.1) / (wanted + 0.1)), axis=1)
+    span = 2 * logs.shape[1] // 5
+    first = (logs[:, span:] - logs[:, :-span]).round(9).argmin(axis=1, keepdims=True)
+    return np.exp(np.take_along_axis(logs, first + span // 2, axis=1))
 
 
 def density_bias(coverage: np.ndarray, expected: np.ndarray, traits: np.ndarray, firsts: np.ndarray) -> np.ndarray:

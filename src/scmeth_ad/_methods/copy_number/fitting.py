@@ -12,7 +12,7 @@ from ..._support.parallel import map_ordered
 from ..svd import truncated_svd
 from . import chain
 from .coverage import AUTOSOME, BinCoverage, X
-from .expected import density_bias, design_effect, extra_variance, median_cell, shared_jitter
+from .expected import commonest_ratio, density_bias, design_effect, extra_variance, median_cell, shared_jitter
 
 MIN_BINS = 5
 _THIN_BIN = 0.2
@@ -73,10 +73,14 @@ def _segment(
 ) -> np.ndarray:
     depths = coverage[:, autosomal].mean(axis=1, keepdims=True) * doses
     baseline = median_cell(coverage[reference], depths[reference]) + 1e-6
+    # Large changes move a cell's mean, and would pass through it into the median cell.
+    for _ in range(2):
+        depths *= commonest_ratio(coverage[:, autosomal], (depths * baseline)[:, autosomal])
+        baseline = median_cell(coverage[reference], depths[reference]) + 1e-6
     density = np.log(baseline / np.median(baseline))
     expected = depths * baseline
     expected *= density_bias(coverage, expected, np.column_stack([density, density**2, np.log(crowding)]), firsts)
-    expected *= np.median(((coverage + 0.3) / expected)[:, autosomal], axis=1, keepdims=True)
+    expected *= commonest_ratio(coverage[:, autosomal], expected[:, autosomal])
     for batch in np.unique(batches):
         expected[batches == batch] *= shared_jitter(coverage[batches == batch], expected[batches == batch], firsts)
 
@@ -92,16 +96,23 @@ def _segment(
         counts = [result[2] for result in results]
         if number == _ROUNDS - 1:
             break
-        expected *= (coverage.sum(axis=1) / (expected * means).sum(axis=1))[:, None]
+        expected *= _misfit(coverage, expected, means, axis=1)
         if reference.all():
             # A median is pulled aside where many cells have a change.
-            expected *= (coverage.sum(axis=0) + 1) / ((expected * means).sum(axis=0) + 1)
+            expected *= _misfit(coverage, expected, means, axis=0)
         inflation = design_effect(coverage, expected * means)
         of_all = chain.learn_steps(np.sum(counts, axis=0), prior)
         if number == 1:
             groups = _similar_cells(means)
         steps = [of_all] * len(groups) if number <= 1 else [chain.learn_steps(own, of_all) for own in counts]
     return segment_ratios(coverage, expected, extra, states, firsts)
+
+
+def _misfit(coverage: np.ndarray, expected: np.ndarray, means: np.ndarray, axis: int) -> np.ndarray:
+    """Coverage over its fit, without the far states, whose ratios are rough."""
+    near = (means > 0.4) & (means < 1.6)
+    found, fitted = ((values * near).sum(axis, keepdims=True) + 1 for values in (coverage, expected * means))
+    return found / fitted
 
 
 def _decode_group(
