@@ -16,6 +16,7 @@ from scmeth_ad.cli import main
 from scmeth_ad.cli._cells import fewest_sites
 from scmeth_ad.io import _read
 from scmeth_ad.report import OUTPUTS
+from scmeth_ad.report._results import CLONE_OUTPUTS
 
 
 def scmeth(*arguments, status=0):
@@ -49,10 +50,34 @@ def write_sheet(cells, path, **columns):
     return path
 
 
+@pytest.mark.slow
+def test_clones_join_the_report(tmp_path):
+    effects = {
+        "flips": scm.datasets.Effect("clone", where="cpgs", share=0.06, level="flipped"),
+        "loss": scm.datasets.Effect("clone", weights={"clone_0": 1}, on="depth", chroms=["chr2"], factor=0.5),
+    }
+    design = {"n_types": 1, "n_clones": 3, "n_regions": 0, "chrom_sizes": [6_000_000, 3_000_000], "coverage": 0.1}
+    truth = scm.datasets.simulate(24, **design, effects=effects, path=tmp_path / "cells").obs
+    sheet, out = write_sheet(tmp_path / "cells", tmp_path / "sheet.csv", clone=list(truth["clone"])), tmp_path / "out"
+    scmeth("run", tmp_path / "cells", "-o", out, "--clones", "--sample-sheet", sheet, "--color", "clone")
+    cells = pd.read_csv(out / "cells.tsv", sep="\t")
+    assert adjusted_rand_score(cells["clone_sheet"], cells["clone"]) == 1
+    assert set(bed(out / "copy_number.bed")[3]) == set(truth.index[truth["clone"] == "clone_0"])
+    assert (out / "lineage.nwk").read_text().count(",") == 23
+    page = (out / "report.html").read_text()
+    assert 'id="clones"' in page and all(name in page for name in CLONE_OUTPUTS)
+
+
+def test_clones_are_skipped_where_they_cannot_be_found(cells, tmp_path, no_figures, monkeypatch):
+    monkeypatch.setattr("scmeth_ad.tl._lineage.MAX_CELLS", 10)
+    said = " ".join(scmeth("run", cells, "-o", tmp_path / "out", "--clones").split())
+    assert "Copy number was skipped" in said and "limited to 10 cells" in said
+
+
 def test_demo_finds_the_types_and_diff_compares_them(tmp_path):
     out = tmp_path / "demo"
     assert "Note" not in scmeth("demo", "--out", out)
-    assert {path.name for path in out.iterdir()} == set(OUTPUTS)
+    assert {path.name for path in out.iterdir()} == set(OUTPUTS) - set(CLONE_OUTPUTS)
     windows, regions = anndata.read_h5ad(out / "windows.h5ad"), anndata.read_h5ad(out / "regions.h5ad")
     assert adjusted_rand_score(regions.obs["cell_type"], regions.obs["cluster"]) > 0.9
     assert list(windows.obs["leiden"]) == list(regions.obs["leiden"])

@@ -16,6 +16,7 @@ from .._data.record import is_non_cpg, step_parameters
 from .._support.checks import TooLittleDataError
 from ..pl._trees import MAX_CELLS
 from ..report import CELL, Results
+from ..tl._lineage import why_no_lineage
 from ._cells import drop_failed_cells, names_beside
 from ._checks import Genes, check_columns
 from ._console import note, say
@@ -35,6 +36,7 @@ class Settings:
     n_top: int = 1000
     resolution: float = 0.5
     umap: bool = True
+    clones: bool = False
     batch_key: str | None = None
     color: tuple[str, ...] = ()
     n_jobs: int | None = None
@@ -76,6 +78,8 @@ def analyse(adata: AnnData, sheet: pd.DataFrame, genes: Genes | None, settings: 
 
 def _run_steps(adata: AnnData, genes: Genes | None, settings: Settings) -> tuple[AnnData | None, pd.DataFrame | None]:
     _rank_windows(adata, settings)
+    if settings.clones:
+        _find_clones(adata, settings)
     with _optional("The beta mixture"):
         _fit_mixture(adata, settings)
     regions = markers = None
@@ -121,6 +125,17 @@ def _rank_windows(adata: AnnData, settings: Settings) -> None:
     if adata.n_obs <= MAX_CELLS:  # beyond that, the figures cluster a subsample
         tl.distances(adata, n_jobs=settings.n_jobs)
         tl.dendrogram(adata, n_clusters=2, n_jobs=settings.n_jobs)
+
+
+def _find_clones(adata: AnnData, settings: Settings) -> None:
+    say("Finding copy numbers and clones")
+    with _optional("Copy number"):
+        tl.copy_number(adata, batch_key=settings.batch_key, n_jobs=settings.n_jobs)
+    if reason := why_no_lineage(adata):
+        note(f"The tree of descent was skipped. {reason}")
+        return
+    with _optional("The tree of descent"):
+        tl.lineage(adata, groupby=settings.batch_key, n_jobs=settings.n_jobs)
 
 
 def _fit_mixture(adata: AnnData, settings: Settings) -> None:

@@ -76,6 +76,7 @@ def main() -> None:
 @click.option("--n-top", type=_COUNT, default=1000, help="How many windows count as highly variable.")
 @click.option("--resolution", type=click.FloatRange(min=0, min_open=True), default=0.5, help="Of the leiden column.")
 @click.option("--umap/--no-umap", default=True, help="Lay the cells out with UMAP, which is slow on its first use.")
+@click.option("--clones", is_flag=True, help="Add copy numbers and a tree of descent, as for a tumour.")
 @click.option("--store", type=_FOLDER, help="Keep the calls on disk here.  [default: OUT/calls.zarr for large input]")
 @_jobs
 @_overwrite

@@ -9,7 +9,7 @@ import matplotlib
 import pandas as pd
 from anndata import AnnData
 
-from .. import datasets, io, report
+from .. import datasets, get, io, report
 from .._calls.store.manifest import is_store
 from .._data import slots
 from .._support.memory import fits_in_memory
@@ -98,5 +98,9 @@ def _write(results: report.Results, folder: ResultFolder, options: dict[str, Any
         io.write_bed(regions, folder.path("variable_regions.bed"))
     if results.markers is not None:
         folder.write_table(results.markers, "markers.tsv")
+    if slots.CNV in windows.uns:
+        io.write_bed(get.segments(windows), folder.path("copy_number.bed"), columns="log2_ratio")
+    if slots.LINEAGE in windows.uns:
+        io.write_newick(windows, folder.path("lineage.nwk"))
     page = report.render(results, pictures, files=folder.names, options=options, notes=notes())
     folder.path(report.PAGE).write_text(page, encoding="utf-8")

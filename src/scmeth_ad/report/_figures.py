@@ -22,7 +22,7 @@ def draw_figures(results: Results) -> Iterator[tuple[str, Any]]:
     found = [key for key in (slots.CLUSTER, slots.DENDROGRAM_CLUSTER) if key in results.found]
     groups = [key for key in found if windows.obs[key].nunique() > 1][:1]
     color = list(dict.fromkeys([*results.color, *groups]))
-    _fix_colors(results, [*color, slots.SUBPOPULATION])
+    _fix_colors(results, [*color, slots.SUBPOPULATION, slots.CLONE])
     metrics = AnnData(obs=results.every_cell.obs.filter(results.shown), uns=results.every_cell.uns)
     yield "qc.png", pl.qc(metrics, color=next(iter(results.color), None), show=False)
     yield "highly_variable_sites.png", pl.highly_variable_sites(windows, show=False)
@@ -41,6 +41,11 @@ def draw_figures(results: Results) -> Iterator[tuple[str, Any]]:
         yield "memberships.png", pl.memberships(windows, color=color, show=False)
         split = windows.var.loc[windows.var[slots.SUBSET_SPECIFIC], slots.MIXTURE_LRT].idxmax()
         yield "beta_mixture.png", pl.beta_mixture(windows, split, show=False)
+    with_clones = [slots.CLONE] * (slots.LINEAGE in windows.uns) + color
+    if slots.CNV in windows.uns:
+        yield "copy_number.png", pl.copy_number(windows, color=with_clones, show=False)
+    if slots.LINEAGE in windows.uns:
+        yield "lineage.png", pl.lineage(windows, color=with_clones, show=False)
 
 
 def _fix_colors(results: Results, keys: Sequence[str]) -> None:

@@ -78,6 +78,8 @@ def _summary(results: Results) -> dict[str, Any]:
         summary["subset-specific windows"] = int(var[slots.SUBSET_SPECIFIC].sum())
     if slots.CLUSTER in results.found:
         summary["clusters"] = obs[slots.CLUSTER].nunique()
+    if slots.CLONE in results.found:
+        summary["clones"] = obs[slots.CLONE].nunique()
     return summary
 
 

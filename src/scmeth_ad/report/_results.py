@@ -11,6 +11,12 @@ from .._data.record import step_parameters
 CELL = "cell"
 """The heading of the cells' names in tables."""
 PAGE = "report.html"
+CLONE_OUTPUTS = {
+    "copy_number.bed": "Each cell's gains and losses, with the log2 ratio in the last column.",
+    "lineage.nwk": "The tree of descent in Newick format, with its support in percent.",
+    "copy_number.png": "Heat map of gains and losses.",
+    "lineage.png": "The tree of descent.",
+}
 OUTPUTS = {
     PAGE: "This page.",
     "windows.h5ad": "Cells x sliding windows: counts, variances, the dendrogram and the beta mixture.",
@@ -30,6 +36,7 @@ OUTPUTS = {
     "memberships.png": "The cells' states in subset-specific windows.",
     "beta_mixture.png": "The mixture in the best subset-specific window.",
     "markers.png": "Methylation of each cluster at its top markers.",
+    **CLONE_OUTPUTS,
 }
 
 

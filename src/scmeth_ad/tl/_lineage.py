@@ -21,6 +21,7 @@ from .._support.parallel import n_threads
 
 MAX_CELLS = 5000
 _MIN_CELLS = 4
+_FEWER_CELLS = "Take one donor at a time, or a subsample."
 _BYTES_PER_SQUARE, _BYTES_PER_THREAD = 160, 16
 
 
@@ -87,9 +88,8 @@ def lineage(
     [20, 20, 20]
     """
     source = Source.of_calls(adata, n_jobs)
-    context = str(settings(adata).get(slots.CONTEXT, "CG"))
-    if is_non_cpg(adata) or context.upper() in ("GC", "GCH"):
-        raise ValueError(f"Only CpG methylation is copied when cells divide, and these calls are of {context}.")
+    if reason := why_no_lineage(adata):
+        raise ValueError(reason)
     n_resamples = whole_number("n_resamples", n_resamples)
     rows = name_order(adata.obs_names)
     rows = rows[source.calls.calls_per_cell[rows] > 0]
@@ -135,14 +135,21 @@ def lineage(
     return result if copy else None
 
 
+def why_no_lineage(adata: AnnData) -> str | None:
+    """What rules a lineage out, whatever the calls hold."""
+    context = str(settings(adata).get(slots.CONTEXT, "CG"))
+    if is_non_cpg(adata) or context.upper() in ("GC", "GCH"):
+        return f"Only CpG methylation is copied when cells divide, and these calls are of {context}."
+    if adata.n_obs > MAX_CELLS:
+        return f"A lineage is limited to {MAX_CELLS:,} cells, and there are {adata.n_obs:,}. {_FEWER_CELLS}"
+    return None
+
+
 def _require_size(n_cells: int, n_jobs: int | None) -> None:
     if n_cells < _MIN_CELLS:
         raise TooLittleDataError(f"A lineage needs at least {_MIN_CELLS} cells with calls, and there are {n_cells}.")
-    advice = "Take one donor at a time, or a subsample."
-    if n_cells > MAX_CELLS:
-        raise ValueError(f"A lineage is limited to {MAX_CELLS:,} cells, and there are {n_cells:,}. {advice}")
     per_square = _BYTES_PER_SQUARE + _BYTES_PER_THREAD * min(n_threads(n_jobs), N_STRETCHES // 2)
-    require_memory(per_square * n_cells**2, f"The lineage of {n_cells:,} cells", advice)
+    require_memory(per_square * n_cells**2, f"The lineage of {n_cells:,} cells", _FEWER_CELLS)
 
 
 def _indicators(adata: AnnData, columns: list[str]) -> np.ndarray:
