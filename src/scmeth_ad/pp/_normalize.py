@@ -35,7 +35,8 @@ def normalize(adata: AnnData, *, n_jobs: int | None = None, copy: bool = False) 
 
     Returns
     -------
-    Writes `layers["normalized"]`: dense float32 in memory, and 1 where the cell has no call.
+    Writes `layers["normalized"]`: dense float32 in memory, and 1 where the cell has no call. Unless `X` holds
+    something else, it gets a copy, which scanpy's plots use.
 
     Examples
     --------
@@ -55,6 +56,9 @@ def normalize(adata: AnnData, *, n_jobs: int | None = None, copy: bool = False) 
     for places, block in score_blocks(source.calls, source.model, regions, n_jobs=n_jobs):
         scores[:, places] = block[0]
     result = writable(adata, copy=copy)
+    former = result.layers.get(slots.NORMALIZED)
+    if result.X is None or (isinstance(result.X, np.ndarray) and np.array_equal(result.X, former)):
+        result.X = scores.copy()
     result.layers[slots.NORMALIZED] = scores
     source.keep_model(result)
     record_step(result, "normalize")

@@ -15,7 +15,7 @@ from .._genome.chromosomes import some_names
 from .._methods.naming.likelihood import Evidence, weigh_evidence
 from .._methods.naming.posterior import type_probabilities
 from .._methods.naming.reference import OF_CPG, OF_NON_CPG, Reference
-from .._support.checks import check_probability
+from .._support.checks import TooLittleDataError, check_probability
 
 MAX_TYPES = 500
 _POOL = "Pool the cells of each type with scm.get.pseudobulk(cells, 'cell_type', by='sites')."
@@ -75,6 +75,8 @@ def classify(
     calls = get_calls(adata)
     check_probability("min_probability", min_probability)
     check_key(key_added)
+    if not calls.n_calls:
+        raise TooLittleDataError("The cells have no calls to classify them by.")
     evidence = weigh_evidence(
         calls, _checked(reference, adata, calls, n_jobs), name_order(adata.obs_names), n_jobs=n_jobs
     )

@@ -102,6 +102,8 @@ def test_references_that_cannot_serve(study):
     ]:
         with pytest.raises(ValueError, match=message):
             scm.tl.classify(cells, wrong)
+    with pytest.raises(ValueError, match="cells have no calls"):
+        scm.tl.classify(cells[:0], reference)
     assert "predicted_type" not in cells.obs
 
 

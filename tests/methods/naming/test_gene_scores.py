@@ -73,6 +73,14 @@ def test_a_store_and_small_chunks_give_the_same(tmp_path, tiny_chunks):
     assert (scm.io.read_h5ad(tmp_path / "s.h5ad").layers["normalized"] == stored.layers["normalized"]).all()
 
 
+def test_x_gets_the_scores_unless_it_holds_something_else(genes):
+    some = scm.pp.normalize(genes[:20], copy=True)
+    np.testing.assert_array_equal(some.X, some.layers["normalized"])
+    scm.pp.rates(genes)
+    scm.pp.normalize(genes)
+    np.testing.assert_array_equal(genes.X, genes.layers["rate"])
+
+
 def test_cells_and_groups_are_named(genes, markers, tmp_path):
     markers["L2/3"] = [gene.upper() for gene in markers.pop("type_0")]
     truth = genes.obs["cell_type"].cat.rename_categories({"type_0": "L2/3"}).astype(str)
@@ -121,7 +129,7 @@ def test_markers_show_in_a_dot_plot(genes, markers):
     import scanpy as sc
 
     scm.tl.rank_regions_groups(genes, "cell_type")
-    plot = sc.pl.rank_genes_groups_dotplot(genes, n_genes=2, layer="normalized", dendrogram=False, return_fig=True)
+    plot = sc.pl.rank_genes_groups_dotplot(genes, n_genes=2, dendrogram=False, return_fig=True)
     for name, own in markers.items():
         assert plot.dot_color_df.loc[name].idxmin() in own
     plt.close("all")
