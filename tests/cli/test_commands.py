@@ -15,7 +15,7 @@ import scmeth_ad as scm
 from scmeth_ad.cli import main
 from scmeth_ad.cli._cells import fewest_sites
 from scmeth_ad.io import _read
-from scmeth_ad.report import OUTPUTS
+from scmeth_ad.report import ON_REQUEST, OUTPUTS
 from scmeth_ad.report._results import CLONE_OUTPUTS
 
 
@@ -77,7 +77,7 @@ def test_clones_are_skipped_where_they_cannot_be_found(cells, tmp_path, no_figur
 def test_demo_finds_the_types_and_diff_compares_them(tmp_path):
     out = tmp_path / "demo"
     assert "Note" not in scmeth("demo", "--out", out)
-    assert {path.name for path in out.iterdir()} == set(OUTPUTS) - set(CLONE_OUTPUTS)
+    assert {path.name for path in out.iterdir()} == set(OUTPUTS) - set(ON_REQUEST)
     windows, regions = anndata.read_h5ad(out / "windows.h5ad"), anndata.read_h5ad(out / "regions.h5ad")
     assert adjusted_rand_score(regions.obs["cell_type"], regions.obs["cluster"]) > 0.9
     assert list(windows.obs["leiden"]) == list(regions.obs["leiden"])

@@ -1,8 +1,9 @@
 """The steps of `scmeth run`, from cells with calls to results."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -12,14 +13,16 @@ from .. import get, pp, tl
 from .._data import slots
 from .._data.batches import batch_numbers
 from .._data.calls import is_store_backed
-from .._data.record import is_non_cpg, step_parameters
+from .._data.embedding import uns_key
+from .._data.record import become, is_non_cpg, step_parameters
 from .._support.checks import TooLittleDataError
 from ..pl._trees import MAX_CELLS
 from ..report import CELL, Results
 from ..tl._lineage import why_no_lineage
-from ._cells import drop_failed_cells, names_beside
+from ._cells import drop_failed_cells, drop_unconverted_cells, names_beside
 from ._checks import Genes, check_columns
 from ._console import note, say
+from ._naming import Reference, score_genes
 
 MIN_CELLS_FOR_GRAPH = 50
 MIXTURE_WINDOWS = 20_000
@@ -31,6 +34,8 @@ class Settings:
     """The options of `scmeth run` that shape the analysis."""
 
     min_sites: int | None = None
+    min_conversion: float | None = None
+    max_methylation_ch: float | None = None
     size: int | None = None
     step: int | None = None
     n_top: int = 1000
@@ -47,58 +52,85 @@ class Settings:
         return [("--batch-key", self.batch_key), *(("--color", key) for key in self.color)]
 
 
-def analyse(adata: AnnData, sheet: pd.DataFrame, genes: Genes | None, settings: Settings) -> Results:
-    """Run every step that the data allow. `adata` becomes the cells x windows result.
+@dataclass(frozen=True)
+class Given:
+    """What the files of `--genes`, `--regions`, `--reference` and `--markers` hold."""
+
+    genes: Genes | None = None
+    regions: Genes | None = None
+    reference: Reference | None = None
+    markers: dict[str, list[str]] | None = None
+
+
+def analyse(contexts: Mapping[str, AnnData], sheet: pd.DataFrame, given: Given, settings: Settings) -> Results:
+    """Run every step that the data allow. The first context leads, and becomes the cells x windows result.
 
     The sheet's columns join `.obs` only at the end, so that no step overwrites one or takes it for a result.
     """
+    lead, adata = next(iter(contexts.items()))
     check_columns(settings.columns, [*adata.obs, *sheet])
     metrics, every_cell = list(adata.obs), AnnData(obs=adata.obs.copy())
     drop_failed_cells(adata, settings.min_sites)
-    if genes is not None:
-        genes.check(adata)
+    drop_unconverted_cells(adata, settings.min_conversion, settings.max_methylation_ch)
+    for other in contexts.values():
+        if other.n_obs > adata.n_obs:
+            become(other, other[adata.obs_names].copy())
+    for table in filter(None, (given.genes, given.regions)):
+        table.check(adata)
     lent = [key for key in [settings.batch_key] if key is not None and key not in metrics]
-    for key in lent:
-        adata.obs[key] = sheet[key]
+    for key, cells in product(lent, contexts.values()):
+        cells.obs[key] = sheet[key]
     batch_numbers(adata, settings.batch_key)
 
-    regions, markers = _run_steps(adata, genes, settings)
+    embedded, further, markers = _run_steps(contexts, given, settings)
 
+    regions = embedded.pop(lead, None)
+    further |= {f"regions_{name}.h5ad": other for name, other in embedded.items()}
     for key in lent:
         if not adata.obs[key].equals(sheet[key].loc[adata.obs_names]):
             raise ValueError(f"--batch-key {key} is also the name of a result. Rename that column of the sample sheet.")
     found = [key for key in adata.obs if key not in lent]
+    for other in further.values():  # which keep their own metrics
+        other.obs = adata.obs.assign(**other.obs.filter(found))
     names = names_beside(sheet.columns, [CELL, *found])
-    for result in (every_cell, adata, regions):
+    for result in (every_cell, adata, regions, *further.values()):
         if result is not None:
             result.obs = result.obs.drop(columns=lent, errors="ignore").join(sheet.rename(columns=names))
     color = [key if key in metrics else names[key] for key in settings.color]
-    return Results(every_cell, adata, regions, markers, found, color, [names[key] for key in lent])
+    return Results(every_cell, adata, regions, markers, found, color, [names[key] for key in lent], further)
 
 
-def _run_steps(adata: AnnData, genes: Genes | None, settings: Settings) -> tuple[AnnData | None, pd.DataFrame | None]:
+def _run_steps(
+    contexts: Mapping[str, AnnData], given: Given, settings: Settings
+) -> tuple[dict[str, AnnData], dict[str, AnnData], pd.DataFrame | None]:
+    """Each context's regions, further results by the names of their files, and the markers."""
+    lead, adata = next(iter(contexts.items()))
+    if given.reference is not None:
+        adata.obs = adata.obs.assign(**given.reference.name(contexts, settings.n_jobs))
     _rank_windows(adata, settings)
     if settings.clones:
         _find_clones(adata, settings)
     with _optional("The beta mixture"):
         _fit_mixture(adata, settings)
-    regions = markers = None
-    with _optional("The embedding"):
-        regions = _embed(adata, settings)
-    if regions is not None and genes is not None:
-        tl.annotate(regions, genes.table)
-    if regions is not None:
-        say("Clustering")
-        tl.cluster(regions)
-        if regions.n_obs >= MIN_CELLS_FOR_GRAPH:
-            _use_graph(regions, settings)
+    embedded, further, markers = dict[str, AnnData](), dict[str, AnnData](), None
+    for name, cells in contexts.items():
+        if name == lead or embedded:
+            with _optional("The embedding" if name == lead else f"The context {name}"):
+                embedded[name] = _embed(name, cells, given, settings)
+    if (regions := embedded.get(lead)) is not None:
+        _group_cells(embedded, settings)
+        if given.genes is not None and given.markers is not None:
+            genes = score_genes(contexts, regions.obs[slots.CLUSTER], given.genes, given.markers, settings.n_jobs)
+            regions.obs[slots.MARKER_TYPE], further["genes.h5ad"] = genes.obs[slots.MARKER_TYPE], genes
+            if genes.n_obs * genes.n_vars <= MAX_DENSE_ENTRIES:
+                pp.normalize(genes, n_jobs=settings.n_jobs)
         with _optional("The search for markers"):
             markers = _find_markers(regions, settings)
         adata.obs, adata.obsm = regions.obs.copy(), dict(regions.obsm)
-    for result in (adata, regions):
-        if result is not None and (is_store_backed(result) or result.n_obs * result.n_vars <= MAX_DENSE_ENTRIES):
+    for result in (adata, *embedded.values()):
+        if is_store_backed(result) or result.n_obs * result.n_vars <= MAX_DENSE_ENTRIES:
             pp.rates(result, n_jobs=settings.n_jobs)
-    return regions, markers
+    return embedded, further, markers
 
 
 @contextmanager
@@ -146,32 +178,50 @@ def _fit_mixture(adata: AnnData, settings: Settings) -> None:
     tl.subpopulations(adata)
 
 
-def _embed(windows: AnnData, settings: Settings) -> AnnData:
-    say("Finding variable regions")
-    regions = pp.variable_regions(
-        windows, min_cells=_min_cells(windows), batch_key=settings.batch_key, n_jobs=settings.n_jobs, copy=True
-    )
+def _embed(context: str, cells: AnnData, given: Given, settings: Settings) -> AnnData:
+    if given.regions is None:
+        say(f"Finding variable regions in {context}")
+        regions = pp.variable_regions(
+            cells, min_cells=_min_cells(cells), batch_key=settings.batch_key, n_jobs=settings.n_jobs, copy=True
+        )
+    else:
+        regions = pp.region_counts(cells, given.regions.table, n_jobs=settings.n_jobs, copy=True)
     assert regions is not None
     say(f"Embedding the cells by {regions.n_vars:,} regions")
     tl.pca(regions, batch_key=settings.batch_key, n_jobs=settings.n_jobs)
+    if given.genes is not None:
+        tl.annotate(regions, given.genes.table)
     return regions
 
 
-def _use_graph(regions: AnnData, settings: Settings) -> None:
+def _group_cells(embedded: Mapping[str, AnnData], settings: Settings) -> None:
+    """Doublets and clusters, from all contexts together. They are written into the first."""
+    regions, key = next(iter(embedded.values())), slots.X_JOINT if len(embedded) > 1 else slots.X_PCA
+    if len(embedded) > 1:
+        tl.joint_pca(embedded)
+    say("Flagging doublets and clustering")
+    tl.doublets(regions, use_rep=key)
+    tl.cluster(regions, use_rep=key)
+    if regions.n_obs >= MIN_CELLS_FOR_GRAPH:
+        _use_graph(embedded, key, settings)
+
+
+def _use_graph(embedded: Mapping[str, AnnData], key: str, settings: Settings) -> None:
     """UMAP, and Leiden's partition, which is for cutting up gradients."""
     if settings.umap:
         say("Laying the cells out with UMAP (which compiles on first use)")
     import scanpy as sc
 
-    n_signal = int(regions.uns[slots.PCA][slots.N_SIGNAL])
+    regions = next(iter(embedded.values()))
+    n_signal = int(regions.uns[uns_key(key)][slots.N_SIGNAL])
     # In very few dimensions, Leiden cuts each cloud of cells into pieces.
-    n_pcs = min(max(n_signal, 10), regions.obsm[slots.X_PCA].shape[1])
-    sc.pp.neighbors(regions, use_rep=slots.X_PCA, n_pcs=n_pcs, method="umap" if settings.umap else "gauss")
+    n_pcs = min(max(n_signal, 10), regions.obsm[key].shape[1])
+    sc.pp.neighbors(regions, use_rep=key, n_pcs=n_pcs, method="umap" if settings.umap else "gauss")
     weights = regions.obsp["connectivities"].data
     weights[np.isnan(weights)] = 1  # between cells at one point, a Gaussian of width 0 gives 0 / 0
     if settings.umap:
         sc.tl.umap(regions)
-    if step_parameters(regions, "variable_regions")["structure_found"]:
+    if any(step_parameters(own, "variable_regions").get("structure_found", n_signal) for own in embedded.values()):
         sc.tl.leiden(regions, resolution=settings.resolution, flavor="igraph", n_iterations=2)
     else:  # Leiden would cut even one cloud into pieces
         regions.obs[slots.LEIDEN] = pd.Categorical(["0"] * regions.n_obs)

@@ -9,7 +9,7 @@ from anndata import AnnData
 
 from .. import io, pp
 from .._data import slots
-from .._data.record import is_non_cpg
+from .._data.record import become, is_non_cpg
 from .._genome.chromosomes import some_names
 from ._console import note
 
@@ -30,6 +30,9 @@ _FAILED_BELOW = 0.03
 _ENOUGH_CPG_SITES = 50_000
 """A cell with so many stays, however deep the others are."""
 _OTHER_CYTOSINES_PER_CPG = 20  # in mammals
+_UNCONVERTED = 0.1
+"""How much worse than the median cell is a failure. Neurons exceed glia by less in non-CpG methylation."""
+_NEEDED = {slots.CONVERSION_RATE: "a spike-in, such as lambda", slots.MEAN_METHYLATION_CH: "non-CpG calls"}
 
 
 def drop_failed_cells(adata: AnnData, min_sites: int | None) -> None:
@@ -47,6 +50,31 @@ def drop_failed_cells(adata: AnnData, min_sites: int | None) -> None:
         )
     if adata.n_obs < 2:
         raise ValueError("Only one cell has enough calls, and comparing cells takes two. Give one file for each cell.")
+
+
+def drop_unconverted_cells(adata: AnnData, min_conversion: float | None, max_methylation_ch: float | None) -> None:
+    """Drop the cells beyond these limits, or by default those far worse than the median cell, and say so."""
+    for key, option, limit, sign in (
+        (slots.CONVERSION_RATE, "--min-conversion", min_conversion, -1),
+        (slots.MEAN_METHYLATION_CH, "--max-methylation-ch", max_methylation_ch, 1),
+    ):
+        if key not in adata.obs or adata.obs[key].isna().all():
+            if limit is not None:
+                raise ValueError(f"{option} judges {key}, which these files do not give. It needs {_NEEDED[key]}.")
+            continue
+        faults = sign * adata.obs[key]
+        highest = faults.quantile(0.5, interpolation="higher") + _UNCONVERTED if limit is None else sign * limit
+        if len(dropped := faults.index[faults > highest]):
+            if adata.n_obs - len(dropped) < 2:
+                raise ValueError(
+                    f"{option} leaves fewer than two cells. The median {key} is {adata.obs[key].median():.3g}."
+                )
+            note(
+                f"Left out {len(dropped):,} of {adata.n_obs:,} cells as poorly converted, with {key} "
+                f"{'above' if sign > 0 else 'below'} {sign * highest:.3g}: {some_names(dropped)}. "
+                f"{option} sets another limit."
+            )
+            become(adata, adata[~(faults > highest).to_numpy()].copy())
 
 
 def fewest_sites(n_sites: np.ndarray, *, non_cpg: bool = False) -> int:

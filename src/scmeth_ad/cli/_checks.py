@@ -25,7 +25,7 @@ def check_columns(named: Iterable[tuple[str, str | None]], columns: Collection[s
 
 @dataclass(frozen=True)
 class Genes:
-    """The file of `--genes`, and what it holds."""
+    """The file of `--genes` or `--regions`, and what it holds."""
 
     file: Path
     table: pd.DataFrame

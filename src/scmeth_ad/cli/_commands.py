@@ -15,6 +15,7 @@ Command = Callable[..., None]
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 _COUNT = click.IntRange(min=1)
+_SHARE = click.FloatRange(0, 1)
 
 
 def _options(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
@@ -36,13 +37,23 @@ def _limit_threads(_context: click.Context, _option: click.Parameter, n_jobs: in
     return n_jobs
 
 
+def _split_at_commas(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(name.strip() for value in values for name in value.split(","))
+
+
+_FASTA = "genome's FASTA file, to merge strands that the files omit"
 _reading = _options(
     click.argument("paths", nargs=-1, required=True, metavar="FILES_OR_FOLDER..."),
     click.option("--format", default="auto", help="The files' format, where it cannot be told from them."),
-    click.option("--context", default="CG", help="The cytosines to read: CG, CH, CHG, CHH, or GC for accessibility."),
+    click.option(
+        "--context",
+        multiple=True,
+        default=["CG"],
+        callback=_split_at_commas,
+        help="The cytosines to read: CG, CH, CHG, CHH, or GC for accessibility. Several as CG,CH.",
+    ),
     click.option("--nome", type=bool, help="Whether the files are of NOMe-seq, where it cannot be told from them."),
     click.option("--merge-strands", is_flag=True, help="Add the two strands of each CpG."),
-    click.option("--reference", type=_FILE, help="The genome's FASTA file, to merge strands that the files omit."),
     click.option("--exclude-chrom", "exclude_chroms", multiple=True, help="Leave a chromosome out. May be repeated."),
     click.option("--blacklist", type=_FILE, help="A BED file of regions to leave out."),
 )
@@ -68,9 +79,21 @@ def main() -> None:
 @click.option("--out", "-o", required=True, type=_FOLDER, help="The folder for the results.")
 @_sample_sheet
 @_genes
+@click.option("--regions", type=_FILE, help="A BED or GTF file of regions to embed by.  [default: search for them]")
+@click.option(
+    "--reference",
+    type=_FILE,
+    multiple=True,
+    help=f"An .h5ad file of analysed cells or of bulk methylomes, to name the cells by. Or the {_FASTA}. Repeat it for "
+    "both.",
+)
+@click.option("--label", help="The reference's column of names.  [default: cell_type, or what scmeth run found]")
+@click.option("--markers", type=_FILE, help="A table of types and their marker genes, to name clusters. Needs --genes.")
 @click.option("--color", multiple=True, help="A column of the sample sheet to show in the report. May be repeated.")
 @click.option("--batch-key", help="A column of the sample sheet with batches, which must not drive the clusters.")
 @click.option("--min-sites", type=_COUNT, help="Drop cells that cover fewer sites.  [default: drop failed wells]")
+@click.option("--min-conversion", type=_SHARE, help="Of the spike-in.  [default: 0.1 below the median cell]")
+@click.option("--max-methylation-ch", type=_SHARE, help="The non-CpG level.  [default: 0.1 above the median cell]")
 @click.option("--size", type=_COUNT, help="The windows' width.  [default: 3000; outside CpG and GpC, 100000]")
 @click.option("--step", type=_COUNT, help="Bases between windows.  [default: size / 5; outside CpG and GpC, size]")
 @click.option("--n-top", type=_COUNT, default=1000, help="How many windows count as highly variable.")
@@ -109,6 +132,7 @@ def demo(**options: Any) -> None:
 
 @main.command("import")
 @_reading
+@click.option("--reference", type=_FILE, help=f"The {_FASTA}.")
 @click.option("--store", "--out", "-o", required=True, type=_FOLDER, help="The store to make, finish or add cells to.")
 @_jobs
 @plain_messages

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from anndata import AnnData
@@ -69,36 +71,46 @@ def read_contexts(
     {'CG': 0.75, 'CH': 0.1}
     """
     names = [contexts] if isinstance(contexts, str) else list(contexts)
-    wanted = list(map(normal_context, names))
-    if not wanted or len(set(wanted)) < len(wanted):
-        raise ValueError(f"contexts must name each context once, as in ['CG', 'CH']; not {names}.")
-    if len(wanted) > 1 and normal_format(format) in METHSCAN_FORMATS:
-        raise ValueError("A MethSCAn folder holds one context. Read each folder with scm.io.read.")
-    if store is not None and is_store(store_path(store)):
-        raise ValueError(f"{store} is the store of one context. Give a folder that is to hold one for each.")
-    if nome is None and any(name.upper() in NOME_LABELS or normal_context(name) == "GC" for name in names):
-        nome = True
-    listed = partial(
-        list_cells,
-        repeatable(paths),
+    listings = list_contexts(
+        paths,
+        names,
+        stored=store is not None,
         format=format,
+        merge_strands=merge_strands,
+        reference=reference,
         chroms=None if chroms is None else listed_names(chroms),
         exclude_chroms=None if exclude_chroms is None else listed_names(exclude_chroms),
-        blacklist=None if blacklist is None else read_regions(blacklist),
+        blacklist=blacklist,
         spike_ins=None if spike_ins is None else listed_names(spike_ins),
         modification=modification,
         nome=nome,
-        stored=store is not None,
     )
-    listings = [
-        listed(context=context, merge_strands=merge_strands, reference=reference)
-        if context == "CG" or "CG" not in wanted
-        else listed(context=context)
-        for context in wanted
-    ]
-    stores = None if store is None else [store_path(store) / context for context in wanted]
-    adatas = read_listings(_aligned(listings), stores, sample_sheet=sample_sheet, n_jobs=n_jobs, progress=progress)
+    stores = None if store is None else context_stores(store, names)
+    adatas = read_listings(listings, stores, sample_sheet=sample_sheet, n_jobs=n_jobs, progress=progress)
     return dict(zip(names, adatas, strict=True))
+
+
+def list_contexts(paths: Paths, names: Sequence[str], **options: Any) -> list[Listing]:
+    """The first half of `read_contexts`, which reads no calls. It takes the options of `list_cells`."""
+    wanted = list(map(normal_context, names))
+    if not wanted or len(set(wanted)) < len(wanted):
+        raise ValueError(f"contexts must name each context once, as in ['CG', 'CH']; not {list(names)}.")
+    if len(wanted) > 1 and normal_format(options.get("format", "auto")) in METHSCAN_FORMATS:
+        raise ValueError("A MethSCAn folder holds one context. Read each folder with scm.io.read.")
+    if options.get("nome") is None and ("GC" in wanted or any(name.upper() in NOME_LABELS for name in names)):
+        options["nome"] = True
+    if options.get("blacklist") is not None:
+        options["blacklist"] = read_regions(options["blacklist"])
+    of_cpg = {name: options.pop(name) for name in ("merge_strands", "reference") if name in options}
+    listed = partial(list_cells, repeatable(paths), **options)
+    return _aligned([listed(context=name, **(of_cpg if name == "CG" or "CG" not in wanted else {})) for name in wanted])
+
+
+def context_stores(folder: FilePath, names: Sequence[str]) -> list[Path]:
+    """Where in a folder the store of each context lies."""
+    if is_store(store_path(folder)):
+        raise ValueError(f"{folder} is the store of one context. Give a folder that is to hold one for each.")
+    return [store_path(folder) / normal_context(name) for name in names]
 
 
 def _aligned(listings: Sequence[Listing]) -> list[Listing]:

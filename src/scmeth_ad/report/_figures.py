@@ -21,7 +21,8 @@ def draw_figures(results: Results) -> Iterator[tuple[str, Any]]:
     windows, regions = results.windows, results.regions
     found = [key for key in (slots.CLUSTER, slots.DENDROGRAM_CLUSTER) if key in results.found]
     groups = [key for key in found if windows.obs[key].nunique() > 1][:1]
-    color = list(dict.fromkeys([*results.color, *groups]))
+    names = [key for key in (slots.MARKER_TYPE, slots.PREDICTED_TYPE) if key in results.found]
+    color = list(dict.fromkeys([*results.color, *groups, *(key for key in names if windows.obs[key].notna().any())]))
     _fix_colors(results, [*color, slots.SUBPOPULATION, slots.CLONE])
     metrics = AnnData(obs=results.every_cell.obs.filter(results.shown), uns=results.every_cell.uns)
     yield "qc.png", pl.qc(metrics, color=next(iter(results.color), None), show=False)
@@ -32,6 +33,7 @@ def draw_figures(results: Results) -> Iterator[tuple[str, Any]]:
     yield "variable_regions.png", pl.variable_regions(best, color=color, show=False)
     if regions is not None:
         yield "embedding.png", _embedding(regions, color)
+        yield "doublets.png", pl.doublets(regions, show=False)
     if regions is not None and results.markers is not None and len(results.markers):
         yield "markers.png", pl.markers(regions, show=False)
     locus = (best.var[slots.SCORE] if results.regions_hold else -best.var[slots.HIGHLY_VARIABLE_RANK]).idxmax()
@@ -55,7 +57,7 @@ def _fix_colors(results: Results, keys: Sequence[str]) -> None:
         if key in windows.obs and windows.obs[key].dtype == "category":
             colors = list(category_colors(windows, key, skip=n_used).values())
             n_used += len(colors)
-            for adata in (results.every_cell, windows, results.regions):
+            for adata in (results.every_cell, windows, results.regions, *results.further.values()):
                 if adata is not None:
                     adata.uns[f"{key}_colors"] = colors
 
@@ -71,7 +73,8 @@ def as_png(drawn: Any) -> bytes:
 
 def _embedding(regions: AnnData, color: Sequence[str]) -> Figure:
     """Without scanpy, whose import would take longer than the whole analysis of a few cells."""
-    bases = {name: regions.obsm[key] for name, key in (("PC", slots.X_PCA), ("UMAP", "X_umap")) if key in regions.obsm}
+    components = slots.X_JOINT if slots.X_JOINT in regions.obsm else slots.X_PCA
+    bases = {name: regions.obsm[key] for name, key in (("PC", components), ("UMAP", "X_umap")) if key in regions.obsm}
     keys = [*color, slots.MEAN_METHYLATION, slots.N_SITES]
     panels = [("PC", keys[0])] * (len(bases) - 1) + [(list(bases)[-1], key) for key in keys]
     n_rows = (len(panels) + 1) // 2

@@ -80,6 +80,11 @@ def _summary(results: Results) -> dict[str, Any]:
         summary["clusters"] = obs[slots.CLUSTER].nunique()
     if slots.CLONE in results.found:
         summary["clones"] = obs[slots.CLONE].nunique()
+    if slots.PREDICTED_DOUBLET in results.found:
+        summary["flagged as doublets"] = int(obs[slots.PREDICTED_DOUBLET].sum())
+    if results.regions is not None and (joint := results.regions.uns.get(slots.X_JOINT)):
+        for name, share in zip(joint["contexts"], joint["signal_share"], strict=True):
+            summary[f"of the signal from {name}"] = f"{share:.0%}"
     return summary
 
 

@@ -1,7 +1,7 @@
 """What an analysis gives, and the files that hold it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import pandas as pd
 from anndata import AnnData
@@ -16,6 +16,14 @@ CLONE_OUTPUTS = {
     "lineage.nwk": "The tree of descent in Newick format, with its support in percent.",
     "copy_number.png": "Heat map of gains and losses.",
     "lineage.png": "The tree of descent.",
+}
+ON_REQUEST = {
+    "genes.h5ad": "Cells x genes: counts, gene scores, and each cell's score for each list of markers.",
+    **{
+        f"regions_{context}.h5ad": f"Cells x regions in the context {context}, with their own embedding."
+        for context in ("CG", "CH", "CHG", "CHH", "GC")
+    },
+    **CLONE_OUTPUTS,
 }
 OUTPUTS = {
     PAGE: "This page.",
@@ -33,10 +41,11 @@ OUTPUTS = {
     "dendrogram.png": "Tree of the cells.",
     "distances.png": "Distances between the cells.",
     "embedding.png": "The embedding of the cells.",
+    "doublets.png": "The cells' doublet scores.",
     "memberships.png": "The cells' states in subset-specific windows.",
     "beta_mixture.png": "The mixture in the best subset-specific window.",
     "markers.png": "Methylation of each cluster at its top markers.",
-    **CLONE_OUTPUTS,
+    **ON_REQUEST,
 }
 
 
@@ -45,7 +54,7 @@ class Results:
     """`every_cell` has the cells as they were read. `regions` and `markers` are None if their step was skipped.
 
     Of the cells' columns, `found` are the metrics and results. The rest are the user's, and may be private: only
-    `color` and `batch`, which the user named, are to be shown.
+    `color` and `batch`, which the user named, are to be shown. `further` holds other results by their files' names.
     """
 
     every_cell: AnnData
@@ -55,6 +64,7 @@ class Results:
     found: Sequence[str]
     color: Sequence[str]
     batch: Sequence[str]
+    further: Mapping[str, AnnData] = field(default_factory=dict)
 
     @property
     def shown(self) -> list[str]:

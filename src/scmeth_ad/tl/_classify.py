@@ -26,7 +26,7 @@ def classify(
     reference: AnnData,
     *,
     min_probability: float = 0.5,
-    key_added: str = "predicted_type",
+    key_added: str = slots.PREDICTED_TYPE,
     n_jobs: int | None = None,
     copy: bool = False,
 ) -> AnnData | None:

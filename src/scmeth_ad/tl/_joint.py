@@ -22,7 +22,7 @@ def joint_pca(
     n_comps: int | None = None,
     *,
     use_rep: str = slots.X_PCA,
-    key_added: str = "X_joint",
+    key_added: str = slots.X_JOINT,
 ) -> None:
     r"""Embed the cells by several contexts at once, each weighed by its signal.
 

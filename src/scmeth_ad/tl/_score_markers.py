@@ -27,7 +27,7 @@ def score_markers(
     groupby: str | None = None,
     *,
     direction: Literal["lower", "higher"] | None = None,
-    key_added: str = "marker_type",
+    key_added: str = slots.MARKER_TYPE,
     n_jobs: int | None = None,
     copy: bool = False,
 ) -> AnnData | None:
