@@ -139,16 +139,17 @@ def clean() -> None:
     report(["Without doublets", "Flagged"], measure)
 
 
-def mapped(name: str, query: AnnData, reference: AnnData) -> list[Any]:
+def mapped(name: str, query: AnnData, reference: AnnData, fewest: int = 1) -> list[Any]:
     """Of known types, the share that is right and its mean probability; of others, the share that is unknown."""
     truth = query.obs["cell_type"].astype(str)
     found = scm.tl.map_cells(query, reference, "cell_type", copy=True).obs
-    known, right = truth.isin(reference.obs["cell_type"].astype(str)), found["cell_type"].astype(str) == truth
+    sizes = truth.map(reference.obs["cell_type"].astype(str).value_counts())
+    known, right = sizes >= fewest, found["cell_type"].astype(str) == truth
     return [
         name,
         right[known].mean(),
         found["cell_type_probability"][known].mean(),
-        found["cell_type"][~known].isna().mean(),
+        found["cell_type"][sizes.isna()].isna().mean(),
     ]
 
 
@@ -163,6 +164,7 @@ def mapping() -> None:
         lost = reference.obs["cell_class"].cat.categories[seed % 3]
         lacking = embedded(reference[reference.obs["cell_class"] != lost].copy())
         yield mapped("Mixed", query, embedded(reference))
+        yield mapped("Mixed, its types with 30 reference cells or more", query, reference, 30)
         yield sorted_queries("Sorted, each type alone", query, reference)
         yield mapped("Mixed, with a class that the reference lacks", query, lacking)
         yield mapped("Only that class", query[query.obs["cell_class"] == lost], lacking)
