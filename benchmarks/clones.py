@@ -38,11 +38,13 @@ def lineage(adata: AnnData) -> dict[str, object]:
     scm.tl.lineage(adata)
     found = adata.obs["clone"]
     tree = adata.uns["lineage"]
-    clades = [true.iloc[node.pre_order()] for node in to_tree(tree["linkage"], rd=True)[1][adata.n_obs :]]
+    clades = [
+        true[tree["names"][node.pre_order()]] for node in to_tree(tree["linkage"], rd=True)[1][len(tree["names"]) :]
+    ]
     inside = [clade.nunique() == 1 and 3 <= len(clade) <= (true == clade.iloc[0]).sum() / 2 for clade in clades]
     return {
         "clones": found.nunique(),
-        "ARI": adjusted_rand_score(true, found),
+        "ARI": adjusted_rand_score(true, found.cat.codes),
         "plain ARI, given 16": plain,
         "chance clades over 0.95, %": 100 * float(np.sum(tree["support"][inside] > 0.95)) / max(sum(inside), 1),
     }

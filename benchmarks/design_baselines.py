@@ -69,7 +69,7 @@ def plain_lineage(adata: AnnData) -> float:
     residuals = rates - (np.bincount(sites, rates) / np.bincount(sites))[sites]
     residuals -= (np.bincount(rows, residuals) / np.bincount(rows))[rows]
     values, covered = (csr_matrix((data, sites, calls.indptr)) for data in (residuals, np.ones(len(sites))))
-    covariance = (values @ values.T).toarray() / (covered @ covered.T).toarray()
+    covariance = (values @ values.T).toarray() / (covered @ covered.T).toarray().clip(1)
     tree = linkage(squareform(covariance.max() - covariance, checks=False), "average")
     return adjusted_rand_score(adata.obs["clone"], fcluster(tree, adata.obs["clone"].nunique(), "maxclust"))
 
