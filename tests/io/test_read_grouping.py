@@ -1,5 +1,6 @@
 """A file does not become a cell that it is not."""
 
+import pandas as pd
 import pytest
 from call_files import Call, expected, found, genome_calls, in_context, random_calls, read, rows, save, table, write
 
@@ -158,3 +159,91 @@ def test_a_copy_under_another_name_and_format_is_reported(tmp_path):
     write(tmp_path, calls, "allc", "b")
     with pytest.warns(UserWarning, match="one cell in two formats"):
         read(tmp_path)
+
+
+def test_a_missing_chromosome_is_reported(tmp_path):
+    for cell, chroms in {"a": "12X", "b": "1X", "c": "12X"}.items():
+        for chrom in chroms:
+            own = [call for call in CALLS if call.chrom == chrom and (cell, chrom) != ("c", "X")]
+            save(tmp_path / f"{cell}_chr{chrom}.cov", table(own))
+    with pytest.warns(UserWarning, match=r"others have: chromosome 2 of b\. "):
+        assert read(tmp_path).n_obs == 3
+
+
+def test_a_missing_strand_is_reported(tmp_path):
+    for name in ("a.plus", "a.minus", "b.plus"):
+        save(tmp_path / f"{name}.cov", table(CALLS if "plus" in name else OTHERS))
+    with pytest.warns(UserWarning, match=r"others have: strand minus of b\. "):
+        read(tmp_path)
+
+
+def test_a_missing_half_of_ch_is_refused(tmp_path):
+    paths = [save(tmp_path / f"{name}.cov", table(CALLS)) for name in ("a_CHG", "a_CHH", "b_CHG")]
+    for given in (tmp_path, paths, {"a": paths[:2], "b": paths[2:]}):
+        with pytest.raises(ValueError, match=r"no CHH file for b, .*bias.*context='CHG'"):
+            read(given, context="CH")
+    assert read(tmp_path, context="CHG").n_obs == 2
+
+
+def test_a_version_that_lacks_a_part_is_not_the_one_read(tmp_path):
+    save(tmp_path / "a_CHG.cov", table(CALLS))
+    for half, calls in (("CHG", CALLS), ("CHH", OTHERS)):
+        save(tmp_path / f"a_{half}.bedGraph", table(calls, "methyldackel"))
+    assert found(read(tmp_path, context="CH")) == expected(CALLS + OTHERS)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "name"),
+    [
+        ("{cell}_R{mate}_val_{mate}_bismark_bt2.deduplicated", "{}_bismark_bt2.deduplicated"),
+        ("{cell}_{mate}_val_{mate}", "{}"),
+        ("{cell}_val_{mate}", "{}"),
+        ("{cell}_S1_L001_R{mate}_001_val_{mate}", "{}_S1_L001"),
+        ("{cell}_S1_R{mate}_001_trimmed", "{}_S1_trimmed"),
+        ("{cell}_SRR1248457_{mate}", "{}_SRR1248457"),
+    ],
+)
+def test_mates_of_a_cell_add_up(tmp_path, pattern, name):
+    cells = ("wt_R1", "wt_R2")
+    for cell in cells:
+        for mate, calls in ((1, CALLS), (2, CALLS + OTHERS)):
+            for producer in ("bismark", "report"):
+                write(tmp_path, calls, producer, pattern.format(cell=cell, mate=mate))
+    sheet = pd.DataFrame({"file": [pattern.format(cell=cell, mate=1) + ".cov" for cell in cells], "n": [1, 2]})
+    adata = read(tmp_path, sample_sheet=sheet)
+    assert adata.obs["n"].to_dict() == {name.format("wt_R1"): 1, name.format("wt_R2"): 2}
+    assert found(adata, 1) == expected(CALLS + CALLS + OTHERS)
+
+
+def test_a_missing_mate_is_reported(tmp_path):
+    for name in ("a_R1_val_1", "a_R2_val_2", "b_R1_val_1"):
+        write(tmp_path, CALLS, name=name)
+    with pytest.warns(UserWarning, match=r"others have: mate 2 of b\. "):
+        assert list(read(tmp_path).obs_names) == ["a", "b"]
+
+
+def test_what_may_be_replicates_stays_apart(tmp_path):
+    paths = [write(tmp_path, CALLS, name=f"a_R{number}_bismark_bt2") for number in (1, 2)]
+    with pytest.warns(UserWarning, match=r"kept apart.*scm.io.read\({'a': \[.*a_R1.*a_R2"):
+        assert read(tmp_path).n_obs == 2
+    assert found(read({"a": paths})) == expected(CALLS + CALLS)
+
+
+@pytest.mark.parametrize(
+    "names", [("a_R1", "a_R2", "a_R3"), ("a_R1_val_1_bismark_bt2_pe", "a_R2_val_1_bismark_bt2_pe")]
+)
+def test_plain_replicates_get_no_warning(tmp_path, names):
+    for name in names:
+        write(tmp_path, CALLS, name=name)
+    assert tuple(read(tmp_path).obs_names) == names
+
+
+def test_an_empty_file_does_not_hide_that_the_format_is_another(tmp_path):
+    path = write(tmp_path, CALLS, name="a")
+    write(tmp_path, [], name="b")
+    with pytest.raises(FileNotFoundError, match="look like bismark, not allc"):
+        read(tmp_path, format="allc")
+    with pytest.raises(ValueError, match="looks like bismark"):
+        read(path, format="allc")
+    write(tmp_path, CALLS, "allc", "c")
+    assert list(read(tmp_path, format="allc").obs_names) == ["c"]

@@ -58,7 +58,7 @@ def read(
     paths
         A file; a folder, whose other files are passed over; a pattern such as `"calls/*.cov.gz"`; or a list of those.
         Cells are named after their files, less the format's suffixes. Files that hold one cell's contexts,
-        chromosomes, strands or formats are one cell. A mapping gives each cell's name and its file,
+        chromosomes, strands, mates or formats are one cell. A mapping gives each cell's name and its file,
         or a list of files to add up; before a folder or container of several cells, the name is a prefix.
     format
         `"auto"` tells each file's format from its content and name, and stops where two readings differ. Otherwise a

@@ -98,6 +98,8 @@ def detect(head: Head, file_name: str, format: str) -> Detection:
     shown = " ".join(rows[0])[:200]
     what = "any format of calls" if format == "auto" else f"format={format!r}"
     advice = f"If it holds calls, name its columns, as in {EXAMPLE}." if format == "auto" else "Try format='auto'."
+    if format != "auto" and (others := _detect(_Sample(rows), head, file_name, "auto").layouts):
+        advice = f"It looks like {others[0].name}. {advice}"
     raise FileFault(f"the row {shown!r}, of {len(rows[0])} columns, does not fit {what}. {advice}", head.n_skipped + 1)
 
 

@@ -23,6 +23,7 @@ _CHROMOSOME = re.compile(r"(?i)chr.+|\d{1,2}[LR]?|[XYZW]|MT?|[IVX]+|[A-Z]{2}_?\d
 class _Evidence(IntEnum):
     """How surely a file holds calls. Only the surest kind in a folder is read."""
 
+    OTHER_FORMAT = -1  # calls that were not asked for
     NONE = 0
     UNFIT = 1  # text that fits no layout: a cell if its whole name is like the cells'
     UNREADABLE = 2  # empty or damaged: a cell if it ends like the cells
@@ -41,9 +42,12 @@ def pick_calls(paths: Sequence[Path], options: Options, origin: object) -> list[
     if len(sure) == len(files):
         return sure
     endings, shapes = set(map(_ending, sure)), set(map(_shape, sure))
+    unasked = {_ending(path) for path in files if evidence[path] == _Evidence.OTHER_FORMAT} - endings
 
     def is_cell(path: Path) -> bool:
         found = evidence[path]
+        if found == _Evidence.UNREADABLE and unasked and (_ending(path) in unasked or not sure):
+            return False  # a failed well among the files of another format
         if found in (_Evidence.UNFIT, _Evidence.UNREADABLE, _Evidence.FAULTY) and is_named_as_calls(path.name):
             return True
         if found == _Evidence.UNFIT:
@@ -66,6 +70,14 @@ def pick_calls(paths: Sequence[Path], options: Options, origin: object) -> list[
             "Passed over files in %s that hold no calls to read: %s.", origin, some_names(p.name for p in skipped)
         )
     return cells
+
+
+def other_formats(paths: Sequence[Path], options: Options) -> list[str]:
+    """The formats that the first files seem to have in place of the one asked for, for a message."""
+    files = [path for path in paths if path.is_file() and not is_companion(path.name)][:100]
+    others = [path for path in files if _evidence(path, options.format) == _Evidence.OTHER_FORMAT]
+    layouts = (detect(Head.sniff(path), path.name, "auto").layouts for path in others)
+    return sorted({found[0].name for found in layouts if found})
 
 
 def first_fault(paths: Sequence[Path], options: Options) -> str:
@@ -105,7 +117,7 @@ def _evidence(path: Path, format: str) -> _Evidence:
     if found > _Evidence.UNFIT:
         return found
     if format != "auto" and _evidence_of_rows(head, path.name, "auto") > _Evidence.UNFIT:
-        return _Evidence.NONE  # calls in another format were not asked for
+        return _Evidence.OTHER_FORMAT
     if is_failed_download(head):
         return _Evidence.UNREADABLE
     return _Evidence.FAULTY if _holds_sites(head) else _Evidence.UNFIT

@@ -1,4 +1,4 @@
-"""Which files make up a cell: its contexts, its chromosomes or strands, and its formats."""
+"""Which files make up a cell: its contexts, its chromosomes, strands or mates, and its formats."""
 
 import re
 from bisect import bisect_left
@@ -15,7 +15,7 @@ from .._text import FileFault
 from . import contexts
 from .detection import detect
 from .head import Head
-from .names import CONTEXT_WORD, FileName
+from .names import CONTEXT_WORD, FileName, mate_marks
 from .options import Options
 
 _IF_MISNAMED = "If the names mislead, rename the files, or pass a list of all files and their columns as format=."
@@ -31,12 +31,17 @@ _BISMARK_PART = re.compile(r"\.(chr.+?)(?:\.NOMe)?\.(?:CpG|CX|GpC)_report")
 
 @dataclass(frozen=True)
 class CallFile:
-    """A file of calls. `name` lacks the words that, beside its neighbours' names, give its context or chromosome."""
+    """A file of calls. `name` lacks the words that, beside its neighbours' names, give its context, chromosome or mate.
+
+    `chromosome` is that of its first rows, or "?" if it is empty, and `named_chromosome` that of its name.
+    """
 
     path: Path
     name: FileName
     context: str | None
     chromosome: str | None = None
+    named_chromosome: str = ""
+    mate: str = ""
 
     @classmethod
     def of(cls, path: Path) -> "CallFile":
@@ -123,11 +128,11 @@ def group_into_cells(files: Sequence[CallFile], options: Options) -> Iterator[tu
     """Each cell's name and versions. The files of a cell lie in one folder."""
     cells: dict[tuple[Path, str, int], dict[object, list[CallFile]]] = {}
     times_listed: dict[Path, int] = defaultdict(int)
-    for file in _with_chromosomes(files, options):
+    for file in _with_mates(_with_chromosomes(files, options)):
         kind = re.sub("(?i)CH[GH]", "CH", file.name.kind) if options.context == "CH" else file.name.kind
         times_listed[file.path] += 1  # a file that is listed twice is refused as a duplicate
         versions = cells.setdefault((file.path.parent, file.name.cell, times_listed[file.path]), {})
-        versions.setdefault((kind, bool(file.chromosome)), []).append(file)
+        versions.setdefault((kind, bool(file.chromosome), bool(file.mate)), []).append(file)
     # Tools add to a sample's name. Under one ending, though, two names are two cells.
     samples: dict[object, list[Version]] = {}
     for key, of_cell in cells.items():
@@ -137,6 +142,29 @@ def group_into_cells(files: Sequence[CallFile], options: Options) -> Iterator[tu
         samples.setdefault(key if endings & {v[0].name.ending for v in found} else sample, []).extend(found)
     for found in samples.values():
         yield min((version[0].name.cell for version in found), key=len), found
+
+
+def _with_mates(files: Sequence[CallFile]) -> list[CallFile]:
+    """A mark gives a mate if two names differ only in it. Then it does so in like names that have no partner."""
+    marks = [list(mate_marks(file.name.cell)) for file in files]
+    mates: dict[tuple[Path, int, str, str], set[str]] = defaultdict(set)
+    for file, own in zip(files, marks, strict=True):
+        for kind, mate, before, after in own:
+            mates[file.path.parent, kind, before, after].add(mate)
+    paired = {(kind, after) for (_, kind, _, after), found in mates.items() if len(found) == 2}
+
+    def as_mate(file: CallFile, own: list[tuple[int, str, str, str]]) -> CallFile:
+        fitting = [
+            (-len(mates[file.path.parent, kind, before, after]), kind, mate, before + after)
+            for kind, mate, before, after in own
+            if before and (kind, after) in paired
+        ]
+        if not fitting:
+            return file
+        *_, mate, cell = min(fitting)
+        return replace(file, name=replace(file.name, cell=cell), mate=mate)
+
+    return list(map(as_mate, files, marks))
 
 
 def _with_chromosomes(files: Sequence[CallFile], options: Options) -> list[CallFile]:
@@ -154,7 +182,9 @@ def _with_chromosomes(files: Sequence[CallFile], options: Options) -> list[CallF
         word, found = canonical(file.text[len(before) : stop]), _first_chromosomes(file.path, options)
         if len(found) > 1 or not found <= {word, canonical(word)}:  # Bismark puts chr before chr1
             return None
-        return replace(file.without(len(before), stop), chromosome=min(found, default=""))
+        return replace(
+            file.without(len(before), stop), chromosome=min(found, default=""), named_chromosome=canonical(word)
+        )
 
     def take(key: tuple[Path, str, str], numbers: Sequence[int]) -> bool:
         found = list(takewhile(bool, (as_part(number, *key[1:]) for number in numbers)))

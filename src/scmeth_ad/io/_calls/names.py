@@ -30,6 +30,15 @@ _IN_TRACK_LINE = re.compile(r"^track.* (CpG|CHG|CHH) (?:merged )?methylation", r
 _ANYWHERE = re.compile(r"(?<![A-Za-z0-9])(Non_CpG|GpC|(?:CpG|CHG|CHH)(?=_(?:context|(?:CT)?O[TB])_))(?![A-Za-z0-9])")
 _OF_NOME = re.compile(r"(?i)NOMe|[HW]C[GH]|GpC|GCH|\.[AT]CG\.")
 _STRAND = re.compile(r"Watson|Crick|plus|minus|positive|negative|(?<=_)(?:CT)?O[TB](?=_)")
+_MATES = tuple(
+    re.compile(rf"{pattern}(?![^._-])")
+    for pattern in (
+        r"(?P<mark>_val_(?P<mate>[12]))",  # Trim Galore's
+        r"(?P<mark>[._-](?:R|read)?(?P<mate>[12])(?:_001)?_val_(?P=mate))",
+        r"_S\d+(?:_L\d{3})?(?P<mark>_R(?P<mate>[12])_001)",  # Illumina's
+        r"[SED]RR\d+(?P<mark>_(?P<mate>[12]))",  # the read archives'
+    )
+)
 _PACKED = re.compile(rf"(?i)(?:\.(?:{_PACKING}))+$")
 _AFFIXES = re.compile(
     r"[._](?:deduplicated|dedup|sorted|indexed|bismark(?:_bt2|_hisat2|_mm2)?(?:_pe|_se)?|(?:R?1_)?val_1|trimmed"
@@ -83,6 +92,11 @@ class FileName:
         return unpacked(self.suffixes)
 
     @property
+    def strand(self) -> str:
+        """The word for the one strand that the file holds, if any."""
+        return "".join(_STRAND.findall(f"{self.prefix}*{self.suffixes}"))
+
+    @property
     def kind(self) -> str:
         """What the files have in common that each hold one strand of a cell."""
         return _STRAND.sub("", f"{self.prefix}*{self.suffixes}")
@@ -96,6 +110,13 @@ def shorter_names(name: str) -> Iterator[str]:
     """The name less more and more of its affixes."""
     while (shorter := _AFFIXES.sub("", name, count=1)) not in ("", name):
         yield (name := shorter)
+
+
+def mate_marks(name: str) -> Iterator[tuple[int, str, str, str]]:
+    """For each mark that only a mate of paired reads has: its kind, the mate, and the text around it."""
+    for kind, pattern in enumerate(_MATES):
+        if found := pattern.search(name):
+            yield kind, found["mate"], name[: found.start("mark")], name[found.end("mark") :]
 
 
 def is_named_as_calls(name: str) -> bool:

@@ -16,12 +16,13 @@ from ..._support.log import logger
 from .._text import stamp
 from .amethyst import amethyst_cells, is_hdf5
 from .cells import FROM_ZERO
-from .folders import first_fault, pick_calls
+from .folders import first_fault, other_formats, pick_calls
 from .formats import HDF5_FORMATS, METHSCAN_FORMATS
 from .grouping import CallFile, Version, group_into_cells, of_wanted_context
 from .methscan import is_methscan, methscan_cells
 from .names import is_companion, is_named_as_calls
 from .options import Options
+from .parts import check_parts, fullest, warn_of_possible_mates
 from .tables import is_of_scalemethyl, load_tables, shows_nome
 
 Paths = FilePath | Iterable[FilePath] | Mapping[str, FilePath] | Mapping[str, Sequence[FilePath]]
@@ -54,6 +55,7 @@ def cell_sources(paths: Paths, options: Options, *, stored: bool = False) -> lis
                 f"Duplicate cell name {source.name!r}: it comes from both {first.origin} and {source.origin}. If these "
                 "are two cells, pass a mapping from names to paths. If they are parts of one, map its name to a list."
             )
+    check_parts({cell.name: cell.versions for cell in cells if isinstance(cell, _TextCell)}, options.context)
     return sources
 
 
@@ -108,6 +110,11 @@ def _expand(given: object, options: Options) -> list[CallFile]:
     else:
         found = [match for match in inside if not is_companion(match.name)]
         found = [file for match in found for file in (_inside(match, options) if match.is_dir() else [match])]
+    if not found and (others := other_formats(inside, options)):
+        raise FileNotFoundError(
+            f"Found no files of calls in format {options.format!r} in {path}. The files there look like "
+            f"{' or '.join(others)}, not {options.format}. Name that format, or leave the format out."
+        )
     if not found:
         raise FileNotFoundError(
             f"Found no files of calls{'' if options.format == 'auto' else f' in format {options.format!r}'} in {path}, "
@@ -154,6 +161,8 @@ def _unnamed(files: Sequence[CallFile], options: Options) -> list[CellSource | _
         if (cells := _container_cells(file.path, options)) is None:
             texts.append(file)
         found += [(file.path, cell) for cell in cells or ()]
-    found += [(versions[0][0].path, _TextCell(name, versions)) for name, versions in group_into_cells(texts, options)]
+    grouped = [(name, fullest(versions, options.context)) for name, versions in group_into_cells(texts, options)]
+    warn_of_possible_mates(grouped)
+    found += [(versions[0][0].path, _TextCell(name, versions)) for name, versions in grouped]
     places = {file.path: place for place, file in enumerate(files)}
     return [cell for _, cell in sorted(found, key=lambda pair: places[pair[0]])]

@@ -184,7 +184,8 @@ def _agrees(twin: CallFile, cell: CellCalls, read: CallFile, options: Options) -
     genome = Genome.of([*cell.chroms, *sample.chroms])
     keys, theirs = cell.keys(genome), sample.keys(genome)
     places = np.searchsorted(keys, theirs).clip(max=len(keys) - 1)
-    if _traits(twin, options)[1] != _traits(read, options)[1]:
+    # The counts of one mate, or of one strand, are not those of their sum.
+    if twin.mate or read.mate or _traits(twin, options)[1] != _traits(read, options)[1]:
         same = (np.abs(keys[places] - theirs) <= 1) | (theirs - keys[places - 1] == 1)
     else:
         # Nothing in a row of ALLC or MethPipe says that the strands were merged.

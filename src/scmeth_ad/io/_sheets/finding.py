@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from .._calls.names import FileName, shorter_names
+from .._calls.names import FileName, mate_marks, shorter_names
 from .._text import heading_key
 
 _HEADINGS = ("cell", "cellid", "cellname", "obsnames", "barcode", "sample", "sampleid", "file", "filename", "path")
@@ -42,6 +42,7 @@ class CellFinder:
         # A suffix starts with a letter; else the row of a cell `a.2` that was filtered out would pass for `a`.
         suffixes = re.finditer(r"\.(?=[A-Za-z])|_(?=allc|CpG|bismark)", file) if "." in file else ()
         stems = [file, *(file[: match.start()] for match in reversed(list(suffixes))), FileName.of(file).cell]
+        stems += [before + after for stem in stems for _, _, before, after in mate_marks(stem)]
         folder = folders[-1] if folders else ""
         options = (n for s in stems for n in (f"{folder}/{s}", f"{folder}_{s}", s, s.removeprefix("allc_")))
         return next((self._known[name] for name in options if name in self._known), None)
