@@ -181,3 +181,8 @@ def test_a_sheet_with_files_and_cells(add, order):
     rows = [["file", "cell"], ["x/a.cov.gz", "a"], ["x/b.cov.gz", "b"]]
     obs = add("".join(",".join(row[::order]) + "\n" for row in rows), cells("b", "a"))
     assert obs.to_dict("list") == {"file": ["x/b.cov.gz", "x/a.cov.gz"]}
+
+
+def test_cells_without_a_row_are_listed_beside_the_unused_rows(add):
+    with pytest.warns(UserWarning, match=r"2 cells \(A1, A2\).* 2 of its rows name no cell \(A01, A02\)"):
+        add("cell,t\nA01,x\nA02,y\nA10,z\n,\n", cells("A1", "A2", "A10"))

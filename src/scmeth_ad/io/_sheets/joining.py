@@ -65,6 +65,7 @@ def add_sample_sheet(
     if named.has_duplicates:
         raise ValueError(f"{origin} has two columns named {named[named.duplicated()][0]!r}. Rename one.")
     key, names = _cell_names(table, cells, cell_column, origin)
+    unused = table.iloc[[name is None for name in names], key].dropna().astype(str).str.strip()
     kept = [place for place, name in enumerate(table.columns) if place != key and name not in ("", "_index")]
     table = table.iloc[:, kept]
     if measured := [name for name in _MEASURED if name in table and name in adata.obs]:
@@ -72,7 +73,10 @@ def add_sample_sheet(
         table = table.drop(columns=measured)
     table = _one_row_each(table, names, origin)
     if len(unlisted := adata.obs_names.difference(table.index, sort=False)):
-        warn(f"{origin} has no row for {len(unlisted):,} cells ({some_names(unlisted)}). Their values are missing.")
+        fault = f"{origin} has no row for {len(unlisted):,} cells ({some_names(unlisted)}). Their values are missing."
+        if len(unused := unused[unused != ""]):
+            fault += f" {len(unused):,} of its rows name no cell ({some_names(unused)}). Check the spelling."
+        warn(fault)
     given = (table[name] if isinstance(sheet, pd.DataFrame) else typed(table[name], origin) for name in table)
     columns = {values.name: _storable(values.infer_objects(), adata.obs_names) for values in given}
     result = writable(adata, copy=copy)
