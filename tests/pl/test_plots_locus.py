@@ -176,8 +176,9 @@ def test_genes_and_regions(adata, tmp_path):
 
 
 @pytest.mark.parametrize("region", ["chr1:900000-990000", "chr1:900000-900001"])
-def test_a_region_without_calls_is_blank(adata, region):
-    figure = scm.pl.locus(adata, region, groupby="cell_type")
+def test_a_region_without_calls_is_blank_and_reported(adata, region):
+    with pytest.warns(UserWarning, match=r"no calls in chr1:900,000.*on chr1 end at 49,\d{3}\."):
+        figure = scm.pl.locus(adata, region, groupby="cell_type")
     figure.canvas.draw()
     assert np.isnan(axes_of(figure)["mean"].lines[0].get_ydata()).all()
 

@@ -151,6 +151,8 @@ def locus(
         unit=count_unit(adata),
         plain_shares=settings(adata).get(slots.CONTEXT, "CG") != "CG" or dots is not None,
     )
+    if np.isnan(tracks.rates).all():
+        view.warn_of_no_calls(source)
     top = (rate_limit(tracks.rates) if is_non_cpg(adata) else 1) if vmax is None else vmax
 
     heights = {f"track {title}": LANE * track.n_lanes for title, track in features.items()}

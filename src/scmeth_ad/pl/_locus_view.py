@@ -11,6 +11,7 @@ from .._calls.base import Calls
 from .._data import slots
 from .._genome.chromosomes import MAX_LENGTH, Genome, make_keys, split_keys
 from .._genome.intervals import Region, parse_region
+from .._support.log import warn
 from ..io._regions import Regions, gene_models, named_as_in, read_regions
 
 
@@ -45,6 +46,13 @@ class View:
     def title(self) -> str:
         place = f"{self.chrom}:{self.core[0]:,}\N{EN DASH}{self.core[1]:,}"
         return place if self.name is None else f"{self.name}, {place}"
+
+    def warn_of_no_calls(self, calls: Calls) -> None:
+        sites = split_keys(calls.possible_sites(self.origin, self.origin + MAX_LENGTH))[1]
+        fault = f"These cells have no calls in {self.title}."
+        if len(sites) and sites[-1] < self.start:
+            fault += f" The calls on {self.chrom} end at {sites[-1] + 1:,}. Check the coordinates and the assembly."
+        warn(fault)
 
     def features(
         self, genes: Regions | None, regions: Regions | Mapping[str, Regions] | None
