@@ -38,7 +38,7 @@ def test_options_reach_the_test(saved, tmp_path, arguments, call, options):
     assert result.exit_code == 0, result.output
     expected, written = getattr(scm.tl, call)(adata, key, **options), pd.read_csv(tmp_path / "dmrs.tsv", sep="\t")
     assert list(written) == list(expected) and list(written["start"]) == list(expected["start"]) != []
-    assert "The global level differs. low: -0." in result.output or key != "level"
+    assert "The mean over all sites differs. low: -0." in result.output or key != "level"
 
 
 @pytest.mark.parametrize(

@@ -64,9 +64,14 @@ def tell_global_differences(results: dict[str, dict[str, float]], advice: str) -
     }
     clear = [line for name, line in lines.items() if results[name]["pvalue"] * len(results) < 0.05]
     if clear:
-        logger.warning("The global level differs. %s. %s", "; ".join(clear[:5]) + "; ..." * (len(clear) > 5), advice)
+        logger.warning(
+            "The mean over all sites differs. %s. Local regions alone can shift this mean, so the rest of the genome "
+            "may be unchanged. %s",
+            "; ".join(clear[:5]) + "; ..." * (len(clear) > 5),
+            advice,
+        )
     else:
-        logger.info("The global level does not differ clearly. %s.", "; ".join(lines.values()))
+        logger.info("The mean over all sites does not differ clearly. %s.", "; ".join(lines.values()))
 
 
 class Planner:

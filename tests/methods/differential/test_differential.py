@@ -143,7 +143,8 @@ def test_a_knockout_differs_everywhere_and_its_own_regions_stand_out(caplog):
     }
     adata = two_types(100, n_regions=0, chrom_sizes=[1_000_000], effects=effects)
     dmrs, beyond = called(adata), called(adata, adjust_global=True)
-    assert width(dmrs) > 900_000 and "The global level differs. type_0: -0.3" in caplog.text
+    assert width(dmrs) > 900_000 and "The mean over all sites differs. type_0: -0.3" in caplog.text
+    assert "Local regions alone can shift this mean" in caplog.text
     for found in (dmrs[dmrs["beyond_global"]], beyond):
         assert overlaps(found, adata.uns["truth"]["own"]).any(axis=0).sum() >= 3 and width(found) < 60_000
     levels = scm.tl.find_dmrs(adata, "cell_type", group="type_0").attrs["global"]["type_0"]
