@@ -159,7 +159,10 @@ def variable_regions(
     if not found.structure_found:
         logger.warning(
             "Found no structure: the cells fall into no groups by their global level, and differ in no other way that "
-            "holds across the genome. Keeping the %s most variable regions; clusters made from them may be noise.",
+            "holds across the genome. Keeping the %s most variable regions; clusters made from them may be noise.%s",
             f"{len(var):,}",
+            " Only differences within batches were sought: if batches are sorted by type, leave out the batch key."
+            if batches.any()
+            else "",
         )
     return result if copy else None

@@ -61,4 +61,4 @@ def test_plates_with_no_type_in_common_are_not_laid_on_each_other(caplog):
     adata = with_effects(*counts, {"plate": types // 2}, 0, rng)
     scm.tl.pca(adata, batch_key="plate")
     assert rand_index(adata, types) > 0.95
-    assert "no cell type in common" in caplog.text
+    assert "no cell types in common" in caplog.text

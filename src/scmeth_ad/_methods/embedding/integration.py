@@ -27,13 +27,14 @@ def integrate(scores: np.ndarray, batches: np.ndarray, weights: np.ndarray, rng:
     cells = np.arange(len(scores))
     design = hstack([csr_matrix((1.0 * (weights > 0), (cells, column))) for column in batches.T], format="csr")
     couples = [couple for column in batches.T for couple in _couples(column, weights, rng)]
-    comparable = [couple for couple in couples if _share_types(scores, *couple)]
-    if len(comparable) < len(couples):
+    alike = [_vary_alike(scores, *couple) for couple in couples]
+    if not all(alike):
         logger.warning(
-            "Some batches seem to have no cell type in common. Their difference may be biology, and is left as it is "
-            "unless other batches link them."
+            "Some batches seem to have few or no cell types in common, so biology cannot be told from batch there. "
+            "Large differences between them are kept, and small ones removed. Compare with a run without batch_key."
         )
-    if not (couples := comparable):
+    couples = [couple for couple, ok in zip(couples, alike, strict=True) if ok or _lie_close(scores, *couple)]
+    if not couples:
         return scores
     for _ in range(_ROUNDS):
         left, right = np.hstack([_mutual_neighbours(scores, *couple) for couple in couples])
@@ -57,14 +58,16 @@ def _couples(column: np.ndarray, weights: np.ndarray, rng: np.random.Generator) 
     ]
 
 
-def _share_types(scores: np.ndarray, left: np.ndarray, right: np.ndarray) -> bool:
-    """Whether cells vary alike within both batches, or the batches lie closer together than the types within them."""
-    centred = [scores[rows] - scores[rows].mean(axis=0) for rows in (left, right)]
-    first, second = (own.T @ own / len(own) for own in centred)
-    if (first * second).sum() >= 0.6 * np.linalg.norm(first) * np.linalg.norm(second):
-        return True
+def _vary_alike(scores: np.ndarray, left: np.ndarray, right: np.ndarray) -> bool:
+    """Whether the covariances within two batches point the same way, as they do if the batches share their types."""
+    first, second = (np.cov(scores[rows].T, ddof=0) for rows in (left, right))
+    return bool((first * second).sum() >= 0.6 * np.linalg.norm(first) * np.linalg.norm(second))
+
+
+def _lie_close(scores: np.ndarray, left: np.ndarray, right: np.ndarray) -> bool:
+    """Whether two batches lie closer together than the types within them."""
     offset = np.median(np.subtract(*scores[_mutual_neighbours(scores, left, right)]), axis=0)
-    return bool(offset @ offset < np.linalg.eigvalsh([first, second]).max())
+    return bool(offset @ offset < np.linalg.eigvalsh([np.cov(scores[rows].T, ddof=0) for rows in (left, right)]).max())
 
 
 def _mutual_neighbours(scores: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:

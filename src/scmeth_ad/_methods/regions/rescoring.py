@@ -79,7 +79,7 @@ class Rescoring:
         self.batch_weights = np.eye(batches.max() + 1)[batches].T * self.depths
         self.batch_weights /= np.maximum(self.batch_weights.sum(axis=1, keepdims=True), 1e-30)
         self.most_axes = int(np.clip(np.count_nonzero(self.depths) // 4, 1, _MOST_AXES))
-        self.faint = (110 / (len(batches) + 20)) ** 1.3
+        self.faint = (120 / (len(batches) + 20)) ** 1.4
         """The strength that axes of noise stay below, as measured from 60 to 600 cells."""
         self.trust = np.ones(len(blocks[0]))
         """How much each width counted in the last round."""
@@ -159,7 +159,9 @@ class Rescoring:
         """Estimate every window's effect from the present axes, and update the messages."""
         self.messages = self.messages @ self._whitener(self._centred(self.messages.sum(axis=0)))
         total = self.messages.sum(axis=0)
-        places, n_points = self._centred(total) * self.cell_scale, min(total.shape[1] + 3, len(total) // 5)
+        # A small type that hides beside a larger one needs a point of its own before its markers can count.
+        n_points = min(total.shape[1] * (2 if held_out is None else 1) + 3, len(total) // 5)
+        places = self._centred(total) * self.cell_scale
         points = PointPrior.fit(places, self.depths, n_points, self.rng) if denoise and n_points >= 4 else None
 
         def project(fold: int) -> tuple[np.ndarray, list[tuple[np.ndarray, np.ndarray]]]:
