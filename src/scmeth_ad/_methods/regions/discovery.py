@@ -168,7 +168,8 @@ def _guides(search: Rescoring, best: Round, widths: Sequence[int], back: np.ndar
             is_thin &= strongest[own].max() < _CLEAR * (1 + 2 * search.faint)
             axes = [np.hstack([seen, search.decoys(seen, signs)])[back] for seen in best.axes @ best.rotation[:, own]]
             # Bins that are too wide lose more than bins that are too short.
-            place = _shortest_good(information[:, own].sum(axis=1), 0.7 if is_thin else 0.85)
+            said, share = (best.strengths, 0.55) if is_thin else (information, 0.85)
+            place = _shortest_good(said[:, own].sum(axis=1), share)
             guides.append(Guide(np.array(axes), widths[int(place)], is_thin))
     return guides
 

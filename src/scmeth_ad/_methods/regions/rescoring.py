@@ -26,6 +26,8 @@ STRUCTURE_THRESHOLD = 5.0
 
 _FIRST_AXES, _MOST_AXES, _SPARE_AXES = 10, 30, 3
 """Axes are added whenever fewer than the spare ones are idle."""
+_NOISE_STRENGTHS = (12, 60, 100, 200, 400, 1000), (4, 1.3, 1.15, 0.45, 0.17, 0.06)
+"""Numbers of cells, and the strength that axes of noise stay below with so many, from simulations."""
 _DAMPING = 0.3
 """Without it the updates swing."""
 _MOST_ROUNDS, _N_DECOYS = 30, 20
@@ -79,8 +81,7 @@ class Rescoring:
         self.batch_weights = np.eye(batches.max() + 1)[batches].T * self.depths
         self.batch_weights /= np.maximum(self.batch_weights.sum(axis=1, keepdims=True), 1e-30)
         self.most_axes = int(np.clip(np.count_nonzero(self.depths) // 4, 1, _MOST_AXES))
-        self.faint = (120 / (len(batches) + 20)) ** 1.4
-        """The strength that axes of noise stay below, as measured from 60 to 600 cells."""
+        self.faint = float(np.interp(len(batches), *_NOISE_STRENGTHS))
         self.trust = np.ones(len(blocks[0]))
         """How much each width counted in the last round."""
         self.messages = np.empty((N_FOLDS, len(batches), 0))
