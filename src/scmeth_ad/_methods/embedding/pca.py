@@ -146,8 +146,11 @@ def fit_embedding(
     # The variance that noise gives the scores of a typical cell along any one axis.
     noise = entries.squares / max(entries.n_entries - n_columns, n_cells) * n_columns / entries.cell_weights.mean()
     scores, loadings = _principal_axes(features.scores[:, :n_factors], factors.means[:, :-1])
-    # The global level moves every column, so a small drift would add up to the largest component.
-    response = scales * min(1, np.sqrt(4 * noise / max(levels.var() * scales @ scales, 1e-30))) if noise else scales
+    # The global level moves every column, so a small drift would add up to the largest component. It may match the
+    # largest other one only if it accounts for a quarter of a read's variance, as between 2i and serum cells.
+    explained = levels.var() / max(levels.mean() * (1 - levels.mean()), 1e-12)
+    largest = max(4 * noise, min(4 * explained, 1) * scores.var(axis=0).max(initial=0))
+    response = scales * min(1, np.sqrt(largest / max(levels.var() * scales @ scales, 1e-30))) if noise else scales
     scores, loadings = _principal_axes(np.column_stack([scores, levels]), np.column_stack([loadings, response]))
     least = _NOISE_SHARE * noise
     n_fitted = min(int((scores.var(axis=0) > max(least, 1e-12)).sum()), n_comps)

@@ -159,9 +159,10 @@ def _guides(search: Rescoring, best: Round, widths: Sequence[int], back: np.ndar
     strongest = best.strengths.max(axis=0)
     kept = (strongest >= search.faint) | (strongest == strongest.max())
     information = np.log1p((best.strengths - search.faint).clip(0)) + 1e-6 * best.strengths
-    broad = np.array(widths)[_shortest_good(information, 0.85)] > PUBLISHED_WIDTH
+    is_broad = np.array(widths) > PUBLISHED_WIDTH
     signs, guides = search.rng.permutation(np.resize([1, -1], len(back))), []
-    for own in kept & ~broad, kept & broad:
+    for of_kind in ~is_broad, is_broad:
+        own = kept & of_kind[_shortest_good(information, 0.85)]
         if strongest[own].max(initial=-1) >= min(1 + search.faint, strongest.max()):
             # Regions that faint axes pick repeat the axes' errors, so if all bins say half as much they are safer.
             is_thin = np.minimum(best.thin.max(axis=0), strongest)[own].sum() > strongest[own].sum() / 2
@@ -169,7 +170,7 @@ def _guides(search: Rescoring, best: Round, widths: Sequence[int], back: np.ndar
             axes = [np.hstack([seen, search.decoys(seen, signs)])[back] for seen in best.axes @ best.rotation[:, own]]
             # Bins that are too wide lose more than bins that are too short.
             said, share = (best.strengths, 0.55) if is_thin else (information, 0.85)
-            place = _shortest_good(said[:, own].sum(axis=1), share)
+            place = _shortest_good(said[:, own].sum(axis=1) * of_kind, share)
             guides.append(Guide(np.array(axes), widths[int(place)], is_thin))
     return guides
 

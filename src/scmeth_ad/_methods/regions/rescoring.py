@@ -160,8 +160,10 @@ class Rescoring:
         """Estimate every window's effect from the present axes, and update the messages."""
         self.messages = self.messages @ self._whitener(self._centred(self.messages.sum(axis=0)))
         total = self.messages.sum(axis=0)
-        # A small type that hides beside a larger one needs a point of its own before its markers can count.
-        n_points = min(total.shape[1] * (2 if held_out is None else 1) + 3, len(total) // 5)
+        n_points = min(total.shape[1] + 3, len(total) // 5)
+        if held_out is None:
+            # A type that hides beside a larger one needs a point of its own before its markers can count.
+            n_points = max(n_points, min(2 * n_points, len(total) // 20))
         places = self._centred(total) * self.cell_scale
         points = PointPrior.fit(places, self.depths, n_points, self.rng) if denoise and n_points >= 4 else None
 
