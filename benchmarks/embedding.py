@@ -28,7 +28,7 @@ from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 import scmeth_ad as scm
 
 COVERAGES = (0.01, 0.015, 0.02, 0.03, 0.05, 0.1, 0.15)
-FRESH_SEEDS = 21, 22, 23
+FRESH_SEEDS = 51, 52, 53, 54
 PEER_COVERAGES = (0.03, 0.05, 0.1)
 PICTURE = Path(__file__).parents[1] / "docs" / "images" / "embedding_coverage.png"
 MEASURES = ["Adjusted Rand index", "Regions", "Share that is planted", "Share of planted found"]
