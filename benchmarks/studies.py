@@ -29,6 +29,9 @@ import scmeth_ad as scm
 METHYL_SCRUBLET = """
 import sys, numpy as np
 from ALLCools.clustering.doublets import MethylScrublet
+from sklearn.neighbors import NearestNeighbors
+# Exact neighbours in place of its approximate ones, which take minutes to compile.
+MethylScrublet.get_knn_graph = lambda self, x: NearestNeighbors(n_neighbors=self.n_neighbors).fit(x).kneighbors()[1]
 methylated, total = np.load(sys.argv[1])
 np.save(sys.argv[1], np.array(MethylScrublet(n_jobs=1).fit(methylated, total), dtype=float))
 """

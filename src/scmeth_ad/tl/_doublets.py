@@ -29,7 +29,8 @@ def doublets(
     .. math:: (1 - \rho) \sum_a \pi_a\, t(z - \mu_a) + \rho \sum_{a, b} \pi_a \pi_b\, t(z - (\mu_a + \mu_b) / 2).
 
     The t distributions are as wide as the cell's coverage demands, and a pair's is stretched for unequal shares of the
-    reads. The rate :math:`\rho` is estimated, up to 20%. Two nuclei of one type cannot be told from one.
+    reads. The rate :math:`\rho` is estimated, up to 20%. Suspects that agree in the fainter components are a rare type,
+    and are cleared. Two nuclei of one type cannot be told from one.
 
     Parameters
     ----------
@@ -61,7 +62,8 @@ def doublets(
     check_probability("threshold", threshold)
     with threadpool_limits(1):
         ordered = Placed(cells.scores[order], cells.noise[order], cells.coverage[order])
-        scores, rate = doublet_probabilities(ordered, np.random.default_rng(rng))
+        faint = np.asarray(adata.obsm[use_rep], dtype=np.float64)[order, cells.scores.shape[1] :]
+        scores, rate = doublet_probabilities(ordered, faint, np.random.default_rng(rng))
     result = writable(adata, copy=copy)
     result.obs[slots.DOUBLET_SCORE] = scores[np.argsort(order)]
     result.obs[slots.PREDICTED_DOUBLET] = result.obs[slots.DOUBLET_SCORE] > threshold

@@ -57,6 +57,14 @@ def test_single_cells_are_not_flagged(rates):
     assert not scm.tl.doublets(embedded(rates), copy=True).obs["predicted_doublet"].any()
 
 
+def test_a_type_that_shows_only_in_a_faint_component_is_not_flagged():
+    adata = embedded(of_types(np.repeat([0, 1, 2], [147, 147, 6])))
+    adata.uns["pca"]["n_signal"] = 1
+    assert not scm.tl.doublets(adata, copy=True).obs["predicted_doublet"].any()
+    adata.obsm["X_pca"][:, 1:] = np.random.default_rng(0).normal(size=(300, 19))
+    assert scm.tl.doublets(adata, copy=True).obs["predicted_doublet"].to_numpy()[-6:].all()
+
+
 def test_the_probability_follows_the_formula():
     rng, scale = np.random.default_rng(0), np.array([[1.0, 0.3], [0.3, 2.0]])
     centres, shares = rng.normal(0, 4, (3, 2)), np.array([0.5, 0.3, 0.2])

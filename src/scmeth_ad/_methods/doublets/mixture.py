@@ -8,6 +8,7 @@ from ..._genome.spans import groups_within
 from ..clusters.merging import Cells
 from ..embedding.pca import Placed
 from ..prototypes import Spread, cut_into_groups, pooled_covariance
+from .rare_types import own_kind_pvalues
 
 HIGHEST_RATE = 0.2
 """No usable experiment has more doublets. With more, the middle of a trajectory could pass for them."""
@@ -18,6 +19,8 @@ _TOLL = 1
 _GROUP_SIZE, _MOST_GROUPS, _FITTED_CELLS = 20, 80, 3000
 _FIXED_ROUNDS, _FREE_ROUNDS = 10, 30
 _ENTRIES_AT_ONCE = 2**20
+_SUSPECT, _OWN_KIND = 0.25, 0.01
+"""Cells above the first probability are cleared at the second p-value, which so costs about 1% of the doublets."""
 
 
 @dataclass(frozen=True)
@@ -51,8 +54,11 @@ class _Mixture:
         return singles / totals[:, None], doubles / totals
 
 
-def doublet_probabilities(placed: Placed, rng: np.random.Generator) -> tuple[np.ndarray, float]:
-    """Each cell's posterior probability, NaN without coverage, and the estimated share of doublets."""
+def doublet_probabilities(placed: Placed, faint: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, float]:
+    """Each cell's posterior probability, NaN without coverage, and the estimated share of doublets.
+
+    `faint` holds the components beyond the clear ones.
+    """
     covered, found = np.flatnonzero(placed.coverage > 0), np.where(placed.coverage > 0, 0, np.nan)
     if not placed.scores.shape[1] or len(covered) < 4:
         return found, 0.0
@@ -60,6 +66,10 @@ def doublet_probabilities(placed: Placed, rng: np.random.Generator) -> tuple[np.
     mixture = _fit(everyone[rng.permutation(len(covered))[:_FITTED_CELLS]], rng)
     for rows in groups_within(np.full(len(covered), len(mixture.sizes) ** 2), _ENTRIES_AT_ONCE):
         found[covered[rows]] = mixture.chances(everyone[np.arange(rows.start, rows.stop)])[1]
+    if faint.shape[1] and len(suspects := np.flatnonzero(found[covered] > _SUSPECT)):
+        faint = (faint[covered] - faint[covered].mean(axis=0)) / (faint[covered].std(axis=0) + 1e-30)
+        pvalues = own_kind_pvalues(everyone.places[suspects] @ mixture.spread.basis, faint[suspects])
+        found[covered[suspects]] *= np.where(pvalues < _OWN_KIND, pvalues, 1)
     return found, mixture.rate
 
 
