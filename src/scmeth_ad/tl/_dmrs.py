@@ -135,6 +135,8 @@ def scanned(
             named = places.reset_index(drop=True).assign(group=name, reference=comparison.reference)
             tables.append(named.join(table.reset_index(drop=True)))
     advice = "Only differences beyond that are called." if adjust_global else "beyond_global marks what stands out."
+    if is_non_cpg(source.adata) and not adjust_global:
+        advice += " Outside CpG, failed conversion shifts it too, and can give broad calls that lack that mark."
     tell_global_differences(levels, advice)
     source.keep_model(source.adata)
     table = pd.concat(tables, ignore_index=True)

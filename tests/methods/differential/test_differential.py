@@ -166,6 +166,14 @@ def test_a_global_difference_is_no_region_beyond_itself():
     assert width(called(adata, "g", True)) > 400_000
 
 
+def test_conversion_outside_cpg_is_named_as_a_cause_and_is_not_beyond_global(caplog):
+    plates = {"n_batches": 2, "batch_effect": 0, "conversion_failure": [0.003, 0.025]}
+    adata = scm.datasets.simulate(60, n_types=1, context="CH", chrom_sizes=[1_000_000], n_regions=0, **plates)
+    assert not called(adata, "batch", "batch_1")["beyond_global"].any()
+    assert "failed conversion" in caplog.text
+    assert not len(called(adata, "batch", "batch_1", adjust_global=True))
+
+
 def test_drift_and_conversion_give_no_calls():
     options = {"n_regions": 0, "n_batches": 2, "batch_effect": 0, "conversion_failure": [0.003, 0.023]}
     runs = [
