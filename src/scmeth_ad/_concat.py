@@ -23,10 +23,12 @@ from ._data.selection import has_coordinates
 from ._data.variables import count_layers_for
 from ._genome.chromosomes import Genome, some_names
 from ._genome.intervals import Intervals, genomic_order, interval_names
+from ._support.docstrings import documented
 
 _WHAT_A_CALL_MEASURES = ("modification", "merge_strands")
 
 
+@documented
 def concat(
     adatas: Iterable[AnnData] | Mapping[str, AnnData],
     *,
@@ -52,8 +54,7 @@ def concat(
         The data sets' names in that column; by default their numbers.
     index_unique
         Add this separator and the key to each cell's name, as needed when names repeat.
-    n_jobs
-        Threads; by default all usable cores.
+    $n_jobs
 
     Returns
     -------

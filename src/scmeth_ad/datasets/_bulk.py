@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from .. import get, io
 from .._support.checks import whole_number
+from .._support.docstrings import documented
 from ._checks import check_range, one_or_each
 from ._delivery import in_memory, write_folder
 from ._genome import Chromosomes
@@ -25,6 +26,7 @@ _READ_LENGTH = 100
 _File = str | os.PathLike[str]
 
 
+@documented
 def from_bulk(
     bulk: AnnData | _File | Sequence[_File] | Mapping[str, _File | Sequence[_File]],
     n_cells: int | Sequence[int] = 100,
@@ -66,8 +68,7 @@ def from_bulk(
         No file is replaced. The result then holds no calls; :func:`scmeth_ad.io.read` reads them.
     rng
         Seed or generator. The result is the same for any `n_jobs`, in memory or in files.
-    n_jobs
-        Number of threads; by default all usable cores.
+    $n_jobs
 
     Returns
     -------

@@ -12,6 +12,7 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from .._support.checks import check_choice, whole_number
+from .._support.docstrings import documented
 from ._cells import (
     EMPTY_DEPTH,
     UNCONVERTED_FAILURE,
@@ -35,6 +36,7 @@ _BASES_PER_REGION = 100_000
 _MAX_GENOME_SIZE = 20_000_000_000
 
 
+@documented
 def simulate(
     n_cells: int = 60,
     *,
@@ -143,8 +145,7 @@ def simulate(
         No file is replaced. The result then holds no calls; :func:`scmeth_ad.io.read` reads them.
     rng
         Seed or generator. The result is the same for any `n_jobs`, in memory or in files.
-    n_jobs
-        Number of threads; by default all usable cores.
+    $n_jobs
 
     Returns
     -------

@@ -22,6 +22,7 @@ from .._data.selection import groups_of
 from .._genome.intervals import BYTES_PER_VARIABLE, Intervals, Region, parse_region
 from .._genome.sites import SiteIndex
 from .._support.checks import check_choice
+from .._support.docstrings import documented
 from .._support.memory import require_memory
 
 _DESCRIPTIVE = (*slots.COORDINATES, "name", "strand", "gene_id", "gene_type")
@@ -29,6 +30,7 @@ _BYTES_PER_ENTRY = 80  # the three sums, dense and sparse, and the rates
 _SITES_ADVICE = "Pass a region, such as 'chr1', or write the sites to files with scm.io.write_coverage."
 
 
+@documented
 def pseudobulk(
     adata: AnnData,
     groupby: str | Sequence[str] | None = None,
@@ -55,8 +57,7 @@ def pseudobulk(
     unit
         For sites: `"reads"`, the default, adds reads; `"sites"` gives each cell one vote, by the majority of its
         reads. Regions are pooled in the unit in which they were counted.
-    n_jobs
-        Threads; by default all usable cores.
+    $n_jobs
 
     Returns
     -------

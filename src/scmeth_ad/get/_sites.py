@@ -9,9 +9,11 @@ from .._data import slots
 from .._data.calls import get_calls
 from .._data.record import settings, update_settings
 from .._genome.intervals import BYTES_PER_VARIABLE, Intervals, Region, parse_region
+from .._support.docstrings import documented
 from .._support.memory import require_memory
 
 
+@documented
 def sites(adata: AnnData, region: Region | None = None, *, n_jobs: int | None = None) -> AnnData:
     """Take the calls out as an ordinary AnnData whose variables are the covered sites.
 
@@ -22,8 +24,7 @@ def sites(adata: AnnData, region: Region | None = None, *, n_jobs: int | None = 
     region
         `"chr1"`, `"chr1:1000-2000"` or `("chr1", 1000, 2000)`; 0-based and half-open. By default the whole genome,
         whose 20 million names take several gigabytes.
-    n_jobs
-        Threads; by default all usable cores.
+    $n_jobs
 
     Returns
     -------

@@ -8,10 +8,12 @@ from matplotlib.colors import to_rgba_array
 from .._data import slots
 from .._data.mixture import mixture_columns, read_memberships, region_posteriors, require_mixture
 from .._data.selection import named_columns
+from .._support.docstrings import documented
 from ._colors import BLUE, GREEN, ORANGE, RED, palette
 from ._style import INK, LINE, RASTER_ABOVE, counted, finish, label, legend, name_ticks, panel, point_style
 
 
+@documented
 def beta_mixture(
     adata: AnnData, region: str | None = None, *, ax: Axes | None = None, show: bool | None = None
 ) -> Axes | None:
@@ -28,8 +30,7 @@ def beta_mixture(
         A variable's name. By default the most significant, of the subset-specific ones if there are any.
     ax
         Axes to draw on.
-    show
-        Show the figure, or return the axes. By default it is shown where the backend can.
+    $show
     """
     from scipy.special import betaincinv
 

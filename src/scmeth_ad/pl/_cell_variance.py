@@ -8,10 +8,12 @@ from .._data import slots
 from .._data.record import settings
 from .._data.selection import require_columns
 from .._support.checks import whole_number
+from .._support.docstrings import documented
 from ._colors import MUTED, RED
 from ._style import LINE, finish, label, legend, panel, point_style
 
 
+@documented
 def cell_variance(
     adata: AnnData, *, n_intervals: int = 30, ax: Axes | None = None, show: bool | None = None
 ) -> Axes | None:
@@ -25,8 +27,7 @@ def cell_variance(
         How many 95% intervals to draw, of those with the highest lower bounds above 0.
     ax
         Axes to draw on.
-    show
-        Show the figure, or return the axes. By default it is shown where the backend can.
+    $show
     """
     settings(adata)
     n_intervals = whole_number("n_intervals", n_intervals, minimum=0)

@@ -14,6 +14,7 @@ from scipy.spatial.distance import pdist
 from .._data import slots
 from .._data.clones import stored_copy_numbers, stored_lineage
 from .._support.checks import check_choice
+from .._support.docstrings import documented
 from ._colors import MUTED, annotations
 from ._heatmap import Side, heatmap
 from ._style import SMALL_FONT, finish, label, short
@@ -23,6 +24,7 @@ _MAX_CLUSTERED = 2000
 _LOSS_TO_GAIN = LinearSegmentedColormap.from_list("cnv", ["#27408b", "#6fa8d6", "#ffffff", "#ef8a62", "#990f26"], 255)
 
 
+@documented
 def copy_number(
     adata: AnnData,
     *,
@@ -53,8 +55,7 @@ def copy_number(
         Width and height in inches.
     ax
         Axes for the matrix. The tree, bars and keys are attached around them.
-    show
-        Show the figure. By default it is shown in a notebook or with an interactive backend.
+    $show
 
     Returns
     -------

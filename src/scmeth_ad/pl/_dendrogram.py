@@ -10,6 +10,7 @@ from .._data import slots
 from .._data.layers import require_counts
 from .._data.selection import MaskVar, variable_or_all
 from .._support.checks import check_choice
+from .._support.docstrings import documented
 from ..tl._dendrogram import Axis, tree_of
 from ._colors import Annotation
 from ._heatmap import BAR, BAR_STEP, Side, draw_bar, draw_keys, draw_tree, keys_width
@@ -19,6 +20,7 @@ from ._trees import MAX_CELLS, bars_for, cells_title, has_tree, sample_cells
 _HEIGHT = 2.2
 
 
+@documented
 def dendrogram(
     adata: AnnData,
     *,
@@ -56,10 +58,8 @@ def dendrogram(
         Seed or generator for the subsample.
     figsize
         Width and height of a new figure in inches.
-    ax
-        Axes to draw in.
-    show
-        Show the figure. By default it is shown in a notebook or with an interactive backend.
+    $ax
+    $show
 
     Returns
     -------

@@ -12,6 +12,7 @@ from .._data import slots
 from .._data.layers import require_counts
 from .._data.selection import MaskVar, name_order, variable_or_all
 from .._methods.smallwood.distances import linkage_of
+from .._support.docstrings import documented
 from ..tl._dendrogram import linkage_method
 from ..tl._distances import cell_distances
 from ._colors import with_gaps
@@ -20,6 +21,7 @@ from ._style import finish
 from ._trees import MAX_CELLS, bars_for, cells_title, has_tree, sample_cells
 
 
+@documented
 def distances(
     adata: AnnData,
     *,
@@ -56,8 +58,7 @@ def distances(
         Width and height in inches.
     ax
         Axes for the matrix. Trees, bars and keys are attached around them.
-    show
-        Show the figure. By default it is shown in a notebook or with an interactive backend.
+    $show
 
     Returns
     -------

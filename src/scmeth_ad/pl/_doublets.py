@@ -10,10 +10,12 @@ from .._data import slots
 from .._data.record import settings, step_parameters
 from .._data.selection import require_columns
 from .._genome.chromosomes import some_names
+from .._support.docstrings import documented
 from ._colors import GAP, MUTED, RED
 from ._style import INK, LINE, PAGE_WIDTH, colorbar, counted, finish, label, new_figure, point_style, tidy
 
 
+@documented
 def doublets(
     adata: AnnData, *, basis: str | None = None, figsize: tuple[float, float] | None = None, show: bool | None = None
 ) -> Figure | None:
@@ -30,8 +32,7 @@ def doublets(
         embedding that gave the scores.
     figsize
         Width and height in inches.
-    show
-        Show the figure. By default it is shown in a notebook or with an interactive backend.
+    $show
 
     Returns
     -------

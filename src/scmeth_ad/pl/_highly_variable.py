@@ -11,6 +11,7 @@ from .._data import slots
 from .._data.record import step_parameters
 from .._data.selection import require_columns
 from .._support.checks import check_choice
+from .._support.docstrings import documented
 from ._colors import MUTED, RED, rate_limit
 from ._style import PANEL_SIZE, finish, label, legend, panel, point_style
 
@@ -25,6 +26,7 @@ _TITLES = {
 _DENSITY = LinearSegmentedColormap.from_list("density", ["#d9d9d9", "#303030"])
 
 
+@documented
 def highly_variable_sites(
     adata: AnnData,
     *,
@@ -46,10 +48,8 @@ def highly_variable_sites(
         The variance, the lower bound of its interval, or the score by which the variables were ranked.
     figsize
         Width and height of a new figure in inches.
-    ax
-        Axes to draw in.
-    show
-        Show the figure. By default it is shown in a notebook or with an interactive backend.
+    $ax
+    $show
 
     Returns
     -------

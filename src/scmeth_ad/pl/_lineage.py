@@ -11,6 +11,7 @@ from matplotlib.ticker import PercentFormatter
 
 from .._data import slots
 from .._data.clones import stored_lineage
+from .._support.docstrings import documented
 from ._colors import Annotation, annotations
 from ._dendrogram import draw_dendrogram
 from ._heatmap import Side, node_places
@@ -19,6 +20,7 @@ from ._style import INK, counted, finish
 _MARKED_FORKS = 40
 
 
+@documented
 def lineage(
     adata: AnnData,
     *,
@@ -40,10 +42,8 @@ def lineage(
         Columns of `.obs` to show as bars under the leaves. By default the clones.
     figsize
         Width and height of a new figure in inches.
-    ax
-        Axes to draw in.
-    show
-        Show the figure. By default it is shown in a notebook or with an interactive backend.
+    $ax
+    $show
 
     Returns
     -------

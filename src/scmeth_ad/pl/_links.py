@@ -10,10 +10,12 @@ from .._data.expression import expression_of, matched_rows
 from .._data.layers import require_counts
 from .._data.names import gene_columns
 from .._data.selection import named_columns
+from .._support.docstrings import documented
 from ._style import finish
 from ._trend import draw_trend
 
 
+@documented
 def link(
     adata: AnnData,
     rna: AnnData,
@@ -40,10 +42,8 @@ def link(
         A column of `adata.obs` to colour the cells by.
     layer
         The layer of `rna` to use in place of `X`.
-    ax
-        Axes to draw in.
-    show
-        Show the figure. By default it is shown in a notebook or a window.
+    $ax
+    $show
 
     Returns
     -------

@@ -18,6 +18,7 @@ from .._data.selection import groups_of, require_labels
 from .._genome.intervals import Region
 from .._methods.profile.locus import Tracks, Windows, single_calls, window_tracks
 from .._support.checks import whole_number
+from .._support.docstrings import documented
 from ..io._regions import Regions
 from ._colors import GAP, Annotation, annotations, category_colors, check_vmax, rate_limit, with_gaps
 from ._heatmap import BAR, BAR_STEP, MAX_ROWS, Side, draw_bar, draw_keys, pooling_note, scale_keys
@@ -48,6 +49,7 @@ _AROUND = 2.2
 _REGION_COLOR = "#5c5c5c"
 
 
+@documented
 def locus(
     adata: AnnData,
     region: Region,
@@ -107,8 +109,7 @@ def locus(
         The top of the scale of rates: by default 1, or less where nearly all are low.
     figsize
         Width and height in inches.
-    show
-        Show the figure. By default it is shown in a notebook or with an interactive backend.
+    $show
 
     Returns
     -------

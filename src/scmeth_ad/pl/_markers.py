@@ -16,6 +16,7 @@ from .._data.selection import groups_of, named_columns
 from .._genome.intervals import Intervals, interval_names
 from .._genome.tile import Tile
 from .._support.checks import whole_number
+from .._support.docstrings import documented
 from ..get._markers import markers as marker_table
 from ._colors import GAP, Annotation, category_colors, check_vmax, rate_limit
 from ._heatmap import Side, heatmap
@@ -24,6 +25,7 @@ from ._style import finish
 _DEPTH = 100  # rows to choose from for each that is shown
 
 
+@documented
 def markers(
     adata: AnnData,
     dmrs: pd.DataFrame | None = None,
@@ -59,8 +61,7 @@ def markers(
         The top of the colour scale. By default 1, or less where all levels are low.
     ax
         Axes to draw the matrix in.
-    show
-        Show the figure. By default it is shown in a notebook or a window.
+    $show
 
     Returns
     -------

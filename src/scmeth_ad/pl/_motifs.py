@@ -5,12 +5,14 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from .._support.checks import check_probability, whole_number
+from .._support.docstrings import documented
 from ._colors import BLUE, MUTED
 from ._style import INK, LINE, SMALL_FONT, counted, finish, label, name_ticks, panel, short
 
 _COLUMNS = {"name", "consensus", "n_regions", "observed", "expected", "qvalue"}
 
 
+@documented
 def motifs(
     table: pd.DataFrame, *, n_top: int = 15, alpha: float = 0.05, ax: Axes | None = None, show: bool | None = None
 ) -> Axes | None:
@@ -24,10 +26,8 @@ def motifs(
         So many rows of the table are shown, from its top.
     alpha
         Motifs with a lower q-value are blue, and the others grey.
-    ax
-        Axes to draw in.
-    show
-        Show the figure. By default it is shown in a notebook or a window.
+    $ax
+    $show
 
     Returns
     -------

@@ -10,6 +10,7 @@ from matplotlib.patheffects import withStroke
 from .._data import slots
 from .._data.record import settings
 from .._data.selection import groups_of
+from .._support.docstrings import documented
 from ._colors import BLUE, GAP, MUTED, category_colors, rate_limit
 from ._style import LINE, PANEL_SIZE, counted, finish, label, legend, panel
 
@@ -17,6 +18,7 @@ MAX_LINES = 300
 """Of more cells, an even sample gets lines of its own."""
 
 
+@documented
 def profile(
     adata: AnnData,
     *,
@@ -43,10 +45,8 @@ def profile(
         The `key_added` of :func:`~scmeth_ad.tl.profile`.
     figsize
         Width and height of a new figure in inches.
-    ax
-        Axes to draw in.
-    show
-        Show the figure. By default it is shown in a notebook or with an interactive backend.
+    $ax
+    $show
 
     Returns
     -------

@@ -11,6 +11,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 from .._data import slots
 from .._data.cell_metrics import cell_metric
 from .._data.record import settings
+from .._support.docstrings import documented
 from ._colors import BLUE, MUTED, annotation
 from ._style import PAGE_WIDTH, colorbar, compact, counted, finish, label, legend, new_figure, point_style, tidy
 
@@ -21,6 +22,7 @@ _TITLES = {
 }
 
 
+@documented
 def qc(
     adata: AnnData,
     *,
@@ -45,8 +47,7 @@ def qc(
         A column of `.obs` to colour the cells by, such as the plate.
     figsize
         Width and height in inches.
-    show
-        Show the figure. By default it is shown in a notebook or with an interactive backend.
+    $show
 
     Returns
     -------

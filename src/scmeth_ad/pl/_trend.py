@@ -15,12 +15,14 @@ from .._data.selection import numbers_of
 from .._genome.intervals import Intervals, Region, interval_names
 from .._methods.differential.shapes import running_mean
 from .._support.checks import whole_number
+from .._support.docstrings import documented
 from ._colors import MUTED, annotation, annotations, check_vmax, rate_limit
 from ._heatmap import Side, heatmap
 from ._locus_view import View
 from ._style import INK, colorbar, counted, finish, label, legend, panel, point_style
 
 
+@documented
 def trend(
     adata: AnnData,
     region: Region | pd.Series,
@@ -45,10 +47,8 @@ def trend(
         The numeric column of `.obs`.
     color
         A column of `.obs` to colour the cells by.
-    ax
-        Axes to draw in.
-    show
-        Show the figure. By default it is shown in a notebook or a window.
+    $ax
+    $show
 
     Returns
     -------
@@ -100,6 +100,7 @@ def draw_trend(
     return ax
 
 
+@documented
 def trend_heatmap(
     adata: AnnData,
     trends: pd.DataFrame,
@@ -132,8 +133,7 @@ def trend_heatmap(
         The top of the colour scale. By default 1, or less where all levels are low.
     ax
         Axes to draw the matrix in.
-    show
-        Show the figure. By default it is shown in a notebook or a window.
+    $show
 
     Returns
     -------

@@ -15,6 +15,7 @@ from .._data.record import is_non_cpg
 from .._data.selection import MaskVar, variable_or_all
 from .._methods.smallwood.rates import rate, variability, weighted_moments
 from .._support.checks import whole_number
+from .._support.docstrings import documented
 from .._support.memory import require_memory
 from ._colors import check_vmax, rate_limit, with_gaps
 from ._heatmap import Side, heatmap
@@ -26,6 +27,7 @@ _MOST_UNASKED = 5000
 _TRUSTED_CELLS = 5
 
 
+@documented
 def variable_regions(
     adata: AnnData,
     *,
@@ -71,8 +73,7 @@ def variable_regions(
         Width and height in inches.
     ax
         Axes for the matrix. Trees, bars and keys are attached around them.
-    show
-        Show the figure. By default it is shown in a notebook or with an interactive backend.
+    $show
 
     Returns
     -------

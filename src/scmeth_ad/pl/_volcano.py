@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from .._data import slots
 from .._genome.chromosomes import some_names
 from .._support.checks import check_probability
+from .._support.docstrings import documented
 from ..get._markers import markers
 from ._colors import BLUE, MUTED, RED
 from ._style import INK, LINE, PAGE_WIDTH, finish, label, legend, new_figure, panel, point_style, tidy
@@ -16,6 +17,7 @@ from ._style import INK, LINE, PAGE_WIDTH, finish, label, legend, new_figure, pa
 _MAX_PANELS = 60
 
 
+@documented
 def volcano(
     data: AnnData | pd.DataFrame,
     group: str | int | None = None,
@@ -41,8 +43,7 @@ def volcano(
         Regions with a q-value below this are coloured.
     ax
         Axes to draw one group in.
-    show
-        Show the figure. By default it is shown in a notebook or a window.
+    $show
 
     Returns
     -------

@@ -12,6 +12,7 @@ from .._data.record import become, record_step, settings
 from .._data.selection import groups_of
 from .._genome.chromosomes import some_names
 from .._support.checks import whole_number
+from .._support.docstrings import documented
 from .._support.log import logger, warn
 
 _LIMITED = {
@@ -27,6 +28,7 @@ _FEWEST_FOR_OUTLIERS = 10
 """Among fewer cells the MAD is so uncertain that good ones would often be dropped."""
 
 
+@documented
 def filter_cells(
     adata: AnnData,
     *,
@@ -67,8 +69,7 @@ def filter_cells(
     groupby
         Find outliers within each group of this column of `.obs`, such as plates or tissues. No outliers are
         sought among fewer than 10 cells, or where most cells have the same value.
-    copy
-        Return a new AnnData, and leave `adata` as it is.
+    $copy
 
     Returns
     -------

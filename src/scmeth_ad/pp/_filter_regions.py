@@ -11,9 +11,11 @@ from .._data.record import become, record_step
 from .._data.selection import require_columns
 from .._genome.chromosomes import listed_names, matches
 from .._support.checks import whole_number
+from .._support.docstrings import documented
 from .._support.log import logger
 
 
+@documented
 def filter_regions(
     adata: AnnData,
     *,
@@ -38,10 +40,8 @@ def filter_regions(
         The smallest share of the cells that must cover it, from 0 to 1.
     exclude_chroms
         Drop the variables on these chromosomes. `chrX` and `X` match, and so do patterns like `*_random`.
-    n_jobs
-        Threads; by default all usable cores.
-    copy
-        Return a new AnnData, and leave `adata` as it is.
+    $n_jobs
+    $copy
 
     Returns
     -------

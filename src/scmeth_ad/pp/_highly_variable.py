@@ -15,8 +15,10 @@ from .._methods.mixture.variance_score import variance_scores
 from .._methods.selection import best_apart
 from .._methods.smallwood.rates import DOFS, Dof, variability, weighted_moments
 from .._support.checks import check_choice, check_probability, whole_number
+from .._support.docstrings import documented
 
 
+@documented
 def highly_variable_sites(
     adata: AnnData,
     *,
@@ -62,10 +64,8 @@ def highly_variable_sites(
     exclude_chroms
         Chromosomes that are not ranked, so that sex does not group the cells; unless the data hold no others. The
         published method excludes only what you name.
-    n_jobs
-        Threads; by default all usable cores.
-    copy
-        Return a new AnnData, and leave `adata` as it is.
+    $n_jobs
+    $copy
 
     Returns
     -------

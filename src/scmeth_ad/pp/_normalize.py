@@ -7,9 +7,11 @@ from .._data import slots
 from .._data.record import record_step, writable
 from .._data.source import Source
 from .._methods.naming.scores import score_blocks
+from .._support.docstrings import documented
 from .._support.memory import require_memory
 
 
+@documented
 def normalize(adata: AnnData, *, n_jobs: int | None = None, copy: bool = False) -> AnnData | None:
     r"""Compute each cell's methylation in each variable, relative to what its global level predicts there.
 
@@ -28,10 +30,8 @@ def normalize(adata: AnnData, *, n_jobs: int | None = None, copy: bool = False) 
     ----------
     adata
         Cells x variables with count layers, such as :func:`scmeth_ad.pp.region_counts` gives for a GTF file.
-    n_jobs
-        Threads; by default all usable cores.
-    copy
-        Return a new AnnData, and leave `adata` as it is.
+    $n_jobs
+    $copy
 
     Returns
     -------

@@ -6,8 +6,10 @@ from .._data import slots
 from .._data.dense import rate_layers
 from .._data.layers import require_counts
 from .._data.record import record_step, writable
+from .._support.docstrings import documented
 
 
+@documented
 def rates(adata: AnnData, *, n_jobs: int | None = None, copy: bool = False) -> AnnData | None:
     r"""Compute each cell's methylation rate in each variable, and its weight.
 
@@ -27,10 +29,8 @@ def rates(adata: AnnData, *, n_jobs: int | None = None, copy: bool = False) -> A
     ----------
     adata
         Cells x variables with count layers.
-    n_jobs
-        Threads; by default all usable cores.
-    copy
-        Return a new AnnData, and leave `adata` as it is.
+    $n_jobs
+    $copy
 
     Returns
     -------

@@ -10,9 +10,11 @@ from .._data.variables import count_layers_for, replace_variables
 from .._genome.chromosomes import Genome, natural_order
 from .._genome.intervals import interval_names
 from .._support.checks import check_choice
+from .._support.docstrings import documented
 from ..io._regions import Regions, describe, locate_regions
 
 
+@documented
 def region_counts(
     adata: AnnData,
     regions: Regions,
@@ -40,10 +42,8 @@ def region_counts(
     unit
         `"reads"` counts every read. `"sites"` counts each covered site once, by the majority of its reads, and
         drops ties.
-    n_jobs
-        Threads; by default all usable cores.
-    copy
-        Return a new AnnData, and leave `adata` as it is.
+    $n_jobs
+    $copy
 
     Returns
     -------

@@ -4,8 +4,10 @@ from anndata import AnnData
 
 from .._data.record import record_step, writable
 from .._data.residuals import compute_residuals, store_residuals
+from .._support.docstrings import documented
 
 
+@documented
 def residuals(adata: AnnData, *, n_jobs: int | None = None, copy: bool = False) -> AnnData | None:
     r"""Compute how far each cell lies above or below the other cells in each variable.
 
@@ -26,10 +28,8 @@ def residuals(adata: AnnData, *, n_jobs: int | None = None, copy: bool = False) 
     ----------
     adata
         Cells x variables with count layers.
-    n_jobs
-        Threads; by default all usable cores.
-    copy
-        Return a new AnnData, and leave `adata` as it is.
+    $n_jobs
+    $copy
 
     Returns
     -------

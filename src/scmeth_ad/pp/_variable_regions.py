@@ -20,9 +20,11 @@ from .._methods.regions.residuals import region_residuals
 from .._methods.regions.variance_scan import PUBLISHED_WIDTH, most_variable
 from .._methods.selection import top
 from .._support.checks import TooLittleDataError, check_choice, check_probability, whole_number
+from .._support.docstrings import documented
 from .._support.log import logger
 
 
+@documented
 def variable_regions(
     adata: AnnData,
     *,
@@ -80,12 +82,9 @@ def variable_regions(
     batch_key
         One or more columns of `.obs`. Only differences within batches count here, and :func:`~scmeth_ad.tl.pca`
         integrates them.
-    rng
-        Seed or generator.
-    n_jobs
-        Threads; by default all usable cores.
-    copy
-        Return a new AnnData, and leave `adata` as it is.
+    $rng
+    $n_jobs
+    $copy
 
     Returns
     -------

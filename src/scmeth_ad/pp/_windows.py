@@ -9,8 +9,10 @@ from .._data.record import record_step
 from .._data.variables import count_layers_for, replace_variables
 from .._genome.chromosomes import MAX_LENGTH
 from .._support.checks import check_choice, whole_number
+from .._support.docstrings import documented
 
 
+@documented
 def window_counts(
     adata: AnnData,
     *,
@@ -39,10 +41,8 @@ def window_counts(
         drops ties.
     min_cells
         Keep the windows that at least this many cells cover.
-    n_jobs
-        Threads; by default all usable cores.
-    copy
-        Return a new AnnData, and leave `adata` as it is.
+    $n_jobs
+    $copy
 
     Returns
     -------

@@ -13,10 +13,12 @@ from .._genome.intervals import Intervals, interval_names
 from .._genome.nearest import nearest_features, overlaps_any
 from .._methods.enrichment.matched_test import matched_strata, stratified_test
 from .._methods.multiple_testing import benjamini_hochberg
+from .._support.docstrings import documented
 from ..io._regions import Regions, named_as_in, no_shared_chromosome, on_minus_strand, own_regions, read_regions
 from ._enrichment import among_random_regions, among_variables, class_intervals
 
 
+@documented
 def annotate(
     adata: AnnData | pd.DataFrame,
     genes: Regions,
@@ -39,8 +41,7 @@ def annotate(
         What to take from the file; by default a BED's rows or a GTF's genes. `"tss"` finds the nearest TSS.
     key_added
         The word `gene` in the names of the columns.
-    copy
-        Return an annotated copy, and leave `adata` as it is.
+    $copy
 
     Returns
     -------
@@ -101,6 +102,7 @@ def annotate(
     return result if copy else None
 
 
+@documented
 def enrichment(
     adata: AnnData,
     classes: Regions | Mapping[str, Regions],
@@ -133,8 +135,7 @@ def enrichment(
         Its background is the other variables.
     rng
         Seed or generator for the random background.
-    n_jobs
-        Threads; by default all usable cores.
+    $n_jobs
 
     Returns
     -------

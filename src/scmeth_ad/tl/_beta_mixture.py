@@ -21,11 +21,13 @@ from .._data.source import Source
 from .._genome.chromosomes import SEX_AND_MITOCHONDRIAL
 from .._methods.mixture.fitting import call_regions, fit_mixtures
 from .._support.checks import check_choice, check_probability, whole_number
+from .._support.docstrings import documented
 from .._support.log import logger
 
 _MOST_STATES = 20
 
 
+@documented
 def beta_mixture(
     adata: AnnData,
     *,
@@ -78,10 +80,8 @@ def beta_mixture(
         The number of variables that the fitted ones were picked from, for the q-values. By default the calibrated
         method counts all variables, or all windows that `window_counts` made or `variable_regions` scanned, whichever
         were dropped since. Give it if you picked by variance in another way, or kept windows only for their place.
-    n_jobs
-        Threads; by default all usable cores.
-    copy
-        Return a new AnnData, and leave `adata` as it is.
+    $n_jobs
+    $copy
 
     Returns
     -------

@@ -9,8 +9,10 @@ from .._data.selection import MaskVar, chosen_variables, on_all_columns, on_all_
 from .._data.source import Source
 from .._methods.mixture.variance import cell_variances
 from .._support.checks import check_choice, whole_number
+from .._support.docstrings import documented
 
 
+@documented
 def cell_variance(
     adata: AnnData,
     *,
@@ -45,10 +47,8 @@ def cell_variance(
         A mask, or the name of one in `.var`, of the variables to estimate. By default all.
     rng
         Seed or generator. A variable's interval does not depend on the order of cells, or on `mask_var`.
-    n_jobs
-        Threads; by default all usable cores.
-    copy
-        Return a new AnnData, and leave `adata` as it is.
+    $n_jobs
+    $copy
 
     Returns
     -------

@@ -16,11 +16,13 @@ from .._methods.naming.likelihood import Evidence, weigh_evidence
 from .._methods.naming.posterior import type_probabilities
 from .._methods.naming.reference import OF_CPG, OF_NON_CPG, Reference
 from .._support.checks import TooLittleDataError, check_probability
+from .._support.docstrings import documented
 
 MAX_TYPES = 500
 _POOL = "Pool the cells of each type with scm.get.pseudobulk(cells, 'cell_type', by='sites')."
 
 
+@documented
 def classify(
     adata: AnnData,
     reference: AnnData,
@@ -54,10 +56,8 @@ def classify(
         A cell whose best type is no more probable than this gets no name.
     key_added
         The column of `.obs` to write.
-    n_jobs
-        Threads; by default all usable cores.
-    copy
-        Return a new AnnData, and leave `adata` as it is.
+    $n_jobs
+    $copy
 
     Returns
     -------

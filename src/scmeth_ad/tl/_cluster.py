@@ -10,8 +10,10 @@ from .._data.embedding import stored_cells
 from .._data.record import record_step, writable
 from .._data.selection import name_order
 from .._methods.clusters.merging import find_clusters
+from .._support.docstrings import documented
 
 
+@documented
 def cluster(
     adata: AnnData,
     *,
@@ -34,10 +36,8 @@ def cluster(
         The embedding in `.obsm`. It must come from this package, which stores its noise beside it.
     key_added
         The column of `.obs` to write.
-    rng
-        Seed or generator.
-    copy
-        Return a new AnnData, and leave `adata` as it is.
+    $rng
+    $copy
 
     Returns
     -------

@@ -17,11 +17,13 @@ from .._methods.copy_number.coverage import AUTOSOME, bin_coverage
 from .._methods.copy_number.fitting import fit_copy_numbers
 from .._methods.copy_number.sex import SEXES, Sexes
 from .._support.checks import TooLittleDataError, whole_number
+from .._support.docstrings import documented
 from .._support.log import logger
 
 Reference: TypeAlias = str | Sequence[str] | Sequence[bool] | np.ndarray | pd.Series | pd.Index | None
 
 
+@documented
 def copy_number(
     adata: AnnData,
     size: int = 1_000_000,
@@ -57,10 +59,8 @@ def copy_number(
         Cells that are known to be normal: a mask, the name of one in `.obs`, or their names. By default all cells.
     batch_key
         A column of `.obs` with the plates. Single bins in which a whole plate stands out a little are evened out.
-    n_jobs
-        Threads; by default all usable cores.
-    copy
-        Return a new AnnData, and leave `adata` as it is.
+    $n_jobs
+    $copy
 
     Returns
     -------

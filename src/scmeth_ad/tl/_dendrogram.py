@@ -17,6 +17,7 @@ from .._data.record import fingerprint, record_step, writable
 from .._data.selection import MaskVar, groups_of, name_order, variable_or_all
 from .._methods.smallwood.distances import cut_tree, linkage_of, require_pairwise
 from .._support.checks import check_choice, whole_number
+from .._support.docstrings import documented
 from ._distances import cell_distances, made_from, row_distances
 
 Axis = Literal["obs", "var"]
@@ -24,6 +25,7 @@ Linkage = Literal["complete", "average", "single", "weighted", "ward"]
 _LINKAGES = ("complete", "average", "single", "weighted", "ward")
 
 
+@documented
 def dendrogram(
     adata: AnnData,
     *,
@@ -60,10 +62,8 @@ def dendrogram(
     key_added
         Write `uns[key_added]` and the columns `key_added + "_order"` and `"_cluster"` instead. Our plots use only the
         tree under the default key; scanpy's take a tree of groups as `dendrogram=key_added`.
-    n_jobs
-        Threads; by default all usable cores.
-    copy
-        Return a new AnnData, and leave `adata` as it is.
+    $n_jobs
+    $copy
 
     Returns
     -------

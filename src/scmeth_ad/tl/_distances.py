@@ -10,6 +10,7 @@ from .._data.layers import require_counts
 from .._data.record import fingerprint, record_step, step_parameters, writable
 from .._data.selection import MaskVar, variable_or_all
 from .._methods.smallwood.distances import require_pairwise, weighted_distances
+from .._support.docstrings import documented
 from .._support.log import logger
 
 _FEWER_CELLS = (
@@ -18,6 +19,7 @@ _FEWER_CELLS = (
 )
 
 
+@documented
 def distances(
     adata: AnnData,
     *,
@@ -48,8 +50,7 @@ def distances(
         The key in `.obsp`. Only distances under the default key are used again by the dendrogram and the plots.
     n_jobs
         Threads that read a store; by default all usable cores.
-    copy
-        Return a new AnnData, and leave `adata` as it is.
+    $copy
 
     Returns
     -------

@@ -13,12 +13,14 @@ from .._genome.chromosomes import MAX_LENGTH
 from .._genome.intervals import Intervals
 from .._methods.differential.scan import default_sizes, scan
 from .._support.checks import whole_number
+from .._support.docstrings import documented
 from .._support.log import warn
 from ._comparison import Comparison, Covariates, Groups, Planner, tell_global_differences
 
 TESTED = ["beyond_global", "score", "pvalue", "qvalue"]
 
 
+@documented
 def find_dmrs(
     adata: AnnData,
     groupby: str,
@@ -75,8 +77,7 @@ def find_dmrs(
         Call only differences beyond what the cells' global levels explain. By default every difference is called.
     rng
         Seed for the relabellings.
-    n_jobs
-        Threads; by default all usable cores.
+    $n_jobs
 
     Returns
     -------

@@ -11,8 +11,10 @@ from .._data.selection import name_order
 from .._methods.doublets.mixture import doublet_probabilities
 from .._methods.embedding.pca import Placed
 from .._support.checks import check_probability
+from .._support.docstrings import documented
 
 
+@documented
 def doublets(
     adata: AnnData,
     *,
@@ -40,10 +42,8 @@ def doublets(
         The embedding in `.obsm`: from :func:`~scmeth_ad.tl.pca`, or `"X_joint"`.
     threshold
         The probability above which a cell is flagged. The default makes the fewest mistakes at the estimated rate.
-    rng
-        Seed or generator.
-    copy
-        Return a new AnnData, and leave `adata` as it is.
+    $rng
+    $copy
 
     Returns
     -------

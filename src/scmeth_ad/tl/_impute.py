@@ -14,9 +14,11 @@ from .._methods.embedding.entries import join_blocks, read_blocks
 from .._methods.embedding.factors import predict_columns
 from .._methods.smallwood.rates import rate_near
 from .._support.checks import whole_number
+from .._support.docstrings import documented
 from .._support.memory import require_memory
 
 
+@documented
 def impute(
     adata: AnnData,
     *,
@@ -39,10 +41,8 @@ def impute(
         How many components to use; by default those above the noise. With 0, a gap gets the variable's mean.
     key_added
         The layer to write.
-    n_jobs
-        Threads; by default all usable cores.
-    copy
-        Return a new AnnData, and leave `adata` as it is.
+    $n_jobs
+    $copy
 
     Returns
     -------

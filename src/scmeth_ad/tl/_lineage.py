@@ -15,6 +15,7 @@ from .._genome.chromosomes import SEX_AND_MITOCHONDRIAL, listed_names
 from .._methods.lineage.fitting import fit_lineage
 from .._methods.lineage.pairs import N_STRETCHES, sum_pairs
 from .._support.checks import TooLittleDataError, whole_number
+from .._support.docstrings import documented
 from .._support.log import logger
 from .._support.memory import require_memory
 from .._support.parallel import n_threads
@@ -25,6 +26,7 @@ _FEWER_CELLS = "Take one donor at a time, or a subsample."
 _BYTES_PER_SQUARE, _BYTES_PER_THREAD = 160, 16
 
 
+@documented
 def lineage(
     adata: AnnData,
     n_clusters: int | None = None,
@@ -67,10 +69,8 @@ def lineage(
         How many resampled trees give the support.
     rng
         Seed or generator for the resampling. The tree and the clones do not depend on it.
-    n_jobs
-        Threads; by default all usable cores.
-    copy
-        Return a new AnnData, and leave `adata` as it is.
+    $n_jobs
+    $copy
 
     Returns
     -------

@@ -19,10 +19,12 @@ from .._methods.embedding.entries import read_blocks
 from .._methods.links.correlation import correlate, nearby_pairs
 from .._methods.multiple_testing import benjamini_hochberg
 from .._support.checks import TooLittleDataError, whole_number
+from .._support.docstrings import documented
 from ..io._regions import Regions, describe, locate_regions, on_minus_strand, own_regions
 from ._comparison import Covariates, Planner
 
 
+@documented
 def link_expression(
     adata: AnnData,
     rna: AnnData,
@@ -64,8 +66,7 @@ def link_expression(
         The layer of `rna` to use in place of `X`.
     mask_var
         Use only these variables: a mask, or the name of one in `.var`.
-    n_jobs
-        Threads; by default all usable cores.
+    $n_jobs
 
     Returns
     -------

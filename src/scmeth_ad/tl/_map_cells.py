@@ -24,11 +24,13 @@ from .._methods.embedding.pca import Placed
 from .._methods.mapping.labels import Reference, transfer_labels
 from .._methods.mapping.landmarks import misses_landmarks
 from .._support.checks import check_probability
+from .._support.docstrings import documented
 from .._support.log import logger
 
 _MOST_LABELS = 1000
 
 
+@documented
 def map_cells(
     query: AnnData,
     reference: AnnData,
@@ -61,10 +63,8 @@ def map_cells(
         The reference's embedding, if :func:`~scmeth_ad.tl.pca` had `key_added`. The query's gets the same key.
     min_probability
         A cell whose likeliest label is less probable gets none.
-    rng
-        Seed or generator.
-    n_jobs
-        Threads; by default all usable cores.
+    $rng
+    $n_jobs
     copy
         Return a new AnnData, and leave `query` as it is.
 

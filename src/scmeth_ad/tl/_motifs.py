@@ -18,6 +18,7 @@ from .._methods.motifs.enrichment import compare_hits, match, random_spans
 from .._methods.motifs.scanning import composition, find_motifs, scanner
 from .._methods.multiple_testing import benjamini_hochberg
 from .._support.checks import TooLittleDataError, check_probability, whole_number
+from .._support.docstrings import documented
 from .._support.files import FilePath
 from .._support.log import logger, warn
 from ..io._fasta import read_sequences
@@ -26,6 +27,7 @@ from ..io._regions import Regions, own_regions, read_regions
 from ._enrichment import apart
 
 
+@documented
 def motif_enrichment(
     adata: AnnData | Regions,
     fasta: FilePath,
@@ -63,8 +65,7 @@ def motif_enrichment(
         Wider regions are left out, because they hold nearly every motif.
     rng
         Seed or generator for the controls.
-    n_jobs
-        Threads; by default all usable cores.
+    $n_jobs
 
     Returns
     -------
@@ -111,6 +112,7 @@ def motif_enrichment(
     return table.sort_values(["pvalue", "fold_enrichment"], ascending=[True, False])
 
 
+@documented
 def motif_activity(
     adata: AnnData,
     fasta: FilePath,
@@ -151,10 +153,8 @@ def motif_activity(
         Wider variables are left out, because they hold nearly every motif.
     key_added
         The key in `.obsm` and `.uns`.
-    n_jobs
-        Threads; by default all usable cores.
-    copy
-        Return a new AnnData, and leave `adata` as it is.
+    $n_jobs
+    $copy
 
     Returns
     -------

@@ -20,11 +20,13 @@ from .._methods.embedding.embed import embed
 from .._methods.mapping.landmarks import find_landmarks
 from .._methods.mapping.projection import Projection
 from .._support.checks import whole_number
+from .._support.docstrings import documented
 from .._support.log import logger
 
 _DEFAULT_COMPONENTS = 20
 
 
+@documented
 def pca(
     adata: AnnData,
     n_comps: int | None = None,
@@ -59,12 +61,9 @@ def pca(
         mix of types. By default what :func:`~scmeth_ad.pp.variable_regions` was given. `False` means none.
     key_added
         As in scanpy: the key in `.obsm`, `.varm` and `.uns`, in place of `X_pca`, `PCs` and `pca`.
-    rng
-        Seed or generator.
-    n_jobs
-        Threads; by default all usable cores.
-    copy
-        Return a new AnnData, and leave `adata` as it is.
+    $rng
+    $n_jobs
+    $copy
 
     Returns
     -------

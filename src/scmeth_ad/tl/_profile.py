@@ -9,6 +9,7 @@ from .._data.calls import get_calls
 from .._data.record import writable
 from .._methods.profile.features import Anchor, anchor_keys, profile_counts
 from .._support.checks import check_choice, whole_number
+from .._support.docstrings import documented
 from .._support.memory import require_memory
 from .._support.parallel import n_threads
 from ..io._regions import Regions, describe, locate_regions, on_minus_strand
@@ -16,6 +17,7 @@ from ..io._regions import Regions, describe, locate_regions, on_minus_strand
 _MAX_FLANK = 10_000_000
 
 
+@documented
 def profile(
     adata: AnnData,
     regions: Regions,
@@ -53,10 +55,8 @@ def profile(
         `"reads"` counts every read. `"sites"` counts each covered site once, by the majority of its reads.
     key_added
         The name of the result.
-    n_jobs
-        Threads; by default all usable cores.
-    copy
-        Return a new AnnData, and leave `adata` as it is.
+    $n_jobs
+    $copy
 
     Returns
     -------

@@ -14,6 +14,7 @@ from .._methods.differential.regions import score_regions
 from .._methods.differential.regression import DETAILS
 from .._methods.multiple_testing import benjamini_hochberg
 from .._support.checks import check_choice, whole_number
+from .._support.docstrings import documented
 from .._support.log import warn
 from .._support.memory import require_memory
 from ._comparison import Covariates, Groups, Planner
@@ -21,6 +22,7 @@ from ._comparison import Covariates, Groups, Planner
 _NULL_SCORES, _MAX_RELABELLINGS = 200_000, 2000  # few variables need more relabellings for small p-values
 
 
+@documented
 def rank_regions_groups(
     adata: AnnData,
     groupby: str,
@@ -78,10 +80,8 @@ def rank_regions_groups(
         The key in `.uns`.
     rng
         Seed for the relabellings.
-    n_jobs
-        Threads; by default all usable cores.
-    copy
-        Return a new AnnData, and leave `adata` as it is.
+    $n_jobs
+    $copy
 
     Returns
     -------

@@ -17,10 +17,12 @@ from .._genome.chromosomes import some_names
 from .._methods.naming.markers import MOST_CONTROLS, best_lists
 from .._methods.naming.scores import score_blocks
 from .._support.checks import check_choice
+from .._support.docstrings import documented
 from .._support.log import warn
 from .._support.memory import require_memory
 
 
+@documented
 def score_markers(
     adata: AnnData,
     markers: Mapping[str, str | Iterable[str]],
@@ -50,10 +52,8 @@ def score_markers(
         measures accessibility, and otherwise lower.
     key_added
         The column of `.obs` to write.
-    n_jobs
-        Threads; by default all usable cores.
-    copy
-        Return a new AnnData, and leave `adata` as it is.
+    $n_jobs
+    $copy
 
     Returns
     -------

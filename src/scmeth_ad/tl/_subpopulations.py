@@ -12,9 +12,11 @@ from .._genome.chromosomes import SEX_AND_MITOCHONDRIAL, Names
 from .._methods.mixture.latent_classes import find_groups, name_modules
 from .._methods.mixture.shared_splits import MAX_REGIONS
 from .._support.checks import whole_number
+from .._support.docstrings import documented
 from .._support.log import logger
 
 
+@documented
 def subpopulations(
     adata: AnnData,
     *,
@@ -45,8 +47,7 @@ def subpopulations(
         Chromosomes whose regions are not used, so that sex does not make groups; unless the data hold no others.
     key_added
         The column of `.obs` to write.
-    copy
-        Return a new AnnData, and leave `adata` as it is.
+    $copy
 
     Returns
     -------

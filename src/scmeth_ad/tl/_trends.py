@@ -12,11 +12,13 @@ from .._data.selection import numbers_of
 from .._data.source import Source
 from .._methods.differential.design import FEW_UNITS
 from .._methods.differential.shapes import NAMES, QUANTILES, shapes_of
+from .._support.docstrings import documented
 from .._support.log import logger
 from ._comparison import Covariates, Planner
 from ._dmrs import TESTED, scanned
 
 
+@documented
 def find_trends(
     adata: AnnData,
     key: str,
@@ -59,8 +61,7 @@ def find_trends(
         Call only changes beyond what the cells' global levels explain. The global trend is tested in any case.
     rng
         Seed for the relabellings.
-    n_jobs
-        Threads; by default all usable cores.
+    $n_jobs
 
     Returns
     -------

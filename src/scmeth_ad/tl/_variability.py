@@ -12,10 +12,12 @@ from .._methods.differential.design import N_RELABELLINGS
 from .._methods.differential.variance import compare_variances, independent_distance
 from .._methods.multiple_testing import benjamini_hochberg
 from .._support.checks import whole_number
+from .._support.docstrings import documented
 from .._support.log import warn
 from ._comparison import Groups, Planner
 
 
+@documented
 def differential_variability(
     adata: AnnData,
     groupby: str,
@@ -67,8 +69,7 @@ def differential_variability(
         are compared with those of like depth.
     rng
         Seed for the relabellings of few samples.
-    n_jobs
-        Threads; by default all usable cores.
+    $n_jobs
 
     Returns
     -------

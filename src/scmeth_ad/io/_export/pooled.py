@@ -19,6 +19,7 @@ from ..._data.calls import get_calls
 from ..._data.groups import group_rows
 from ..._genome.chromosomes import MAX_LENGTH, some_names, split_keys
 from ..._support.checks import check_choice, whole_number
+from ..._support.docstrings import documented
 from ..._support.files import FilePath
 from ..._support.log import warn
 from .bed import tab_separated
@@ -26,6 +27,7 @@ from .bigwig import bin_stripe, chromosomes, whole_bins, write_track
 from .group_files import group_files
 
 
+@documented
 def write_coverage(
     adata: AnnData, folder: FilePath, *, groupby: str | None = None, unit: Unit = "reads", n_jobs: int | None = None
 ) -> dict[str, Path]:
@@ -46,8 +48,7 @@ def write_coverage(
         into `all_cells.cov.gz`.
     unit
         `"reads"` adds reads. `"sites"` gives each cell one vote at a site, by the majority of its reads.
-    n_jobs
-        Threads; by default all usable cores.
+    $n_jobs
 
     Returns
     -------
@@ -90,6 +91,7 @@ def _coverage_text(unit: Unit, stripe: Stripe) -> bytes:
     return tab_separated(pl.DataFrame({str(place): values for place, values in enumerate(fields)}))
 
 
+@documented
 def write_bigwig(
     adata: AnnData,
     folder: FilePath,
@@ -127,8 +129,7 @@ def write_bigwig(
     chrom_sizes
         The chromosomes' lengths: a mapping, or a `.chrom.sizes` or `.fai` file. The tracks then spell names as it
         does. By default a chromosome ends with the last bin that any cell covers.
-    n_jobs
-        Threads; by default all usable cores.
+    $n_jobs
 
     Returns
     -------

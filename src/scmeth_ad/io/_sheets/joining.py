@@ -7,6 +7,7 @@ from anndata import AnnData
 from ..._data import slots
 from ..._data.record import settings, writable
 from ..._genome.chromosomes import some_names
+from ..._support.docstrings import documented
 from ..._support.files import FilePath
 from ..._support.log import warn
 from .finding import CellFinder, heading_rank
@@ -16,6 +17,7 @@ from .values import typed
 _MEASURED = (slots.N_SITES, slots.N_METHYLATED, slots.N_UNMETHYLATED, slots.MEAN_METHYLATION)
 
 
+@documented
 def add_sample_sheet(
     adata: AnnData, sheet: FilePath | pd.DataFrame, *, cell_column: str | None = None, copy: bool = False
 ) -> AnnData | None:
@@ -34,8 +36,7 @@ def add_sample_sheet(
     cell_column
         The column that holds the cells' names, their GEO accessions, or their files. By default it is the column
         that names the most cells, which may be a DataFrame's index.
-    copy
-        Return a new AnnData, and leave `adata` as it is.
+    $copy
 
     Returns
     -------
