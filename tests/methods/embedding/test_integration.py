@@ -62,3 +62,10 @@ def test_plates_with_no_type_in_common_are_not_laid_on_each_other(caplog):
     scm.tl.pca(adata, batch_key="plate")
     assert rand_index(adata, types) > 0.95
     assert "no cell types in common" in caplog.text
+
+
+def test_one_type_on_each_plate_is_not_removed_in_silence(caplog):
+    rng = np.random.default_rng(0)
+    types, *counts = four_types(rng)
+    scm.tl.pca(with_effects(*counts, {"plate": types}, 0, rng), batch_key="plate")
+    assert "that was biology" in caplog.text

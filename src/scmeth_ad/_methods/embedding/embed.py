@@ -8,6 +8,7 @@ from ..._calls.base import Calls
 from ..._calls.counting import expected_entries
 from ..._genome.intervals import Intervals
 from ..._model.noise import NoiseModel
+from ..._support.log import logger
 from ..._support.memory import require_memory
 from .entries import join_blocks, read_blocks
 from .integration import integrate
@@ -50,5 +51,10 @@ def embed(
         found = replace(found, cells=found.embedding.transform(blocks, levels, n_jobs))
     if batches.any():
         moved = integrate(found.cells.scores[order], batches[order], found.cells.coverage[order], rng)
-        found = found.with_scores(moved[np.argsort(order)])
+        before, found = found, found.with_scores(moved[np.argsort(order)])
+        if found.variance[: found.n_fitted].sum() < before.variance[: found.n_fitted].sum() / 2:
+            logger.warning(
+                "Most of what parts the cells lay between the batches, and has been removed. If each batch holds its "
+                "own cell type, that was biology: leave out batch_key."
+            )
     return found, site_levels
