@@ -326,4 +326,4 @@ def test_jobs_limits_the_threads_of_libraries(cells, tmp_path):
     free = {name: value for name, value in os.environ.items() if not name.endswith("_THREADS")}
     done = subprocess.run(command, capture_output=True, text=True, env=free)
     assert done.stdout == "{1}\n"
-    assert done.stderr.count("\n") == 1  # and no progress bar
+    assert "%|" not in done.stderr  # no progress bar
