@@ -44,7 +44,12 @@ def scores() -> None:
         plain = ~adata.var_names.isin(truth["markers"]["gene"])
         lengths = (adata.var["end"] - adata.var["start"])[plain]
         traits = [(1, adata.obs["true_coverage"]), (1, adata.obs["mean_methylation"]), (0, lengths)]
-        for name, values in {"pp.normalize": adata.layers["normalized"], "Baseline": by_cell_mean(adata)}.items():
+        spiked = adata.copy()
+        unconverted = np.random.default_rng(seed).binomial(5_000, adata.obs["true_conversion_failure"])
+        spiked.obs["conversion_rate"] = 1 - unconverted / 5_000
+        scm.pp.normalize(spiked)
+        found = {"pp.normalize": adata.layers["normalized"], "With a spike-in": spiked.layers["normalized"]}
+        for name, values in {**found, "Baseline": by_cell_mean(adata)}.items():
             thirds = [
                 pd.Series(values[:, plain].mean(axis)).groupby(pd.qcut(x, 3).cat.codes.to_numpy()) for axis, x in traits
             ]

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 
 from .._calls.base import Calls
@@ -58,6 +59,13 @@ class Source:
     def has_positions(self) -> bool:
         """Whether it is known where in a variable each cell was read."""
         return not isinstance(self.calls, CountsAsCalls)
+
+    @property
+    def conversion_failures(self) -> np.ndarray:
+        """Each cell's failed conversion on a spike-in; NaN where `obs` has no rate between 0 and 1."""
+        column = self.adata.obs.reindex(columns=[slots.CONVERSION_RATE])[slots.CONVERSION_RATE]
+        rates = pd.to_numeric(column.astype(object), errors="coerce").astype(float)
+        return 1 - rates.where(rates.between(0, 1)).to_numpy()
 
     def regions(self, columns: np.ndarray) -> Intervals:
         """Where in `calls` these variables lie."""

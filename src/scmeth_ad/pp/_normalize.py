@@ -22,9 +22,10 @@ def normalize(adata: AnnData, *, n_jobs: int | None = None, copy: bool = False) 
 
         s = \frac{M - F + 1}{E - F + 1}
 
-    :math:`F` is what the cell's failed conversion adds, beyond that of the cleanest cells. :math:`E` comes from the
-    levels of all cells at the very sites that were read, and is scaled to add up over cells as :math:`M` does. So a
-    gene that is low in all cells scores 1.
+    :math:`F` is what the cell's failed conversion adds, beyond that of the cleanest cells. CpG sites show it
+    themselves. For mCH it comes from `obs["conversion_rate"]`, and is 0 without that column. :math:`E` comes from the
+    cell's global level and the levels of all cells at the very sites that were read, and is scaled to add up over cells
+    as :math:`M` does. So a gene that is low in all cells scores 1.
 
     Parameters
     ----------
@@ -53,7 +54,7 @@ def normalize(adata: AnnData, *, n_jobs: int | None = None, copy: bool = False) 
         "Subset the variables first. With calls, a variable's scores do not depend on the others.",
     )
     scores, regions = np.empty(adata.shape, dtype=np.float32), source.regions(np.arange(adata.n_vars))
-    for places, block in score_blocks(source.calls, source.model, regions, n_jobs=n_jobs):
+    for places, block in score_blocks(source.calls, source.model, regions, source.conversion_failures, n_jobs=n_jobs):
         scores[:, places] = block[0]
     result = writable(adata, copy=copy)
     former = result.layers.get(slots.NORMALIZED)

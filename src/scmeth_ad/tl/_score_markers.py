@@ -85,7 +85,8 @@ def score_markers(
     require_memory(32 * adata.n_obs * len(columns), what, "Use shorter lists.")
 
     signals, variances = both = np.empty((2, adata.n_obs, len(columns)), dtype=np.float32)
-    for places, block in score_blocks(source.calls, source.model, source.regions(columns), n_jobs=n_jobs):
+    regions = source.regions(columns)
+    for places, block in score_blocks(source.calls, source.model, regions, source.conversion_failures, n_jobs=n_jobs):
         both[:, :, places] = block
     signals = (signals - 1) * (1 if direction == "higher" else -1)
     genes = [np.searchsorted(listed, of_type) for of_type in lists.values()]

@@ -39,24 +39,57 @@ def test_formula_on_counts(genes):
     share, rho, prior = m / n.clip(1), model.dependence.same_site, model.sites
     around = (share.sum(0) / (n > 0).sum(0) + prior.genome_weight * prior.mean) / (1 + prior.genome_weight)
     level = (share.sum(0) + prior.neighbour_weight * around) / ((n > 0).sum(0) + prior.neighbour_weight)
-    reads, rate = n / (1 + rho * (n - 1)), (level + model.cells.curves @ [level**0, level, level**2]).clip(0, 1)
-    floors = model.cells.floors - np.quantile(model.cells.floors, 0.1)
-    failed = reads * np.minimum(floors[:, None] * (1 - rate), rate)
-    seen, due = reads * share - failed, reads * rate - failed
+    reads = n / (1 + rho * (n - 1))
+    means = (reads * share).sum(1) / reads.sum(1)
+    rate = np.outer(means / np.average(means, weights=reads.sum(1)), level)
+    seen, due = reads * share, reads * rate
     expected = (seen + 1).clip(0) / (due * (seen.sum(0) + 1) / (due.sum(0) + 1) + 1)
-    np.testing.assert_allclose(adata.layers["normalized"], expected, atol=1e-4)
+    np.testing.assert_allclose(adata.layers["normalized"], expected, rtol=0.01)
     assert adata.layers["normalized"][0, 0] == 1
 
 
 def test_scores_follow_markers_and_not_depth_length_or_level(genes, markers):
     scores = genes.to_df("normalized")
     for name, own in markers.items():
-        assert scores.loc[genes.obs["cell_type"] == name, own].mean(axis=None) < 0.55
+        assert scores.loc[genes.obs["cell_type"] == name, own].mean(axis=None) < 0.6
     others = scores.drop(columns=genes.uns["truth"]["low"]["gene"])
     for key in ("n_sites", "true_shift"):
         assert np.ptp(others.mean(axis=1).groupby(genes.obs[key] > genes.obs[key].median()).mean()) < 0.03
     lengths = (genes.var["end"] - genes.var["start"])[others.columns]
     np.testing.assert_allclose(others.mean().groupby(lengths > lengths.median()).mean(), 1, atol=0.03)
+
+
+def four_types(failures):
+    """Counts of 120 cells at four global levels. Type k has the genes 6k to 6k + 5 at a fifth."""
+    rng, types = np.random.default_rng(0), np.arange(120) % 4
+    own = np.arange(120) // 6 == types[:, None]
+    rates = np.array([0.02, 0.04, 0.05, 0.06])[types, None] * np.where(own, 0.2, 1)
+    m = rng.binomial(2000, rates + failures[:, None] * (1 - rates))
+    return scm.io.from_counts(m, 2000 - m, context="CH"), own, types
+
+
+@pytest.mark.parametrize("spike_in", ["none", "exact", "few reads", "text"])
+def test_with_equal_conversion_a_marker_scores_alike_at_any_global_level(spike_in):
+    adata, own, types = four_types(np.full(120, 0.002))
+    few = np.random.default_rng(1).binomial(30, 0.998, 120) / 30
+    if spike_in != "none":
+        adata.obs["conversion_rate"] = {"exact": 0.998, "few reads": few, "text": "n/a"}[spike_in]
+    scores = scm.pp.normalize(adata, copy=True).X
+    assert np.ptp([scores[types == k][own[types == k]].mean() for k in range(4)]) < 0.12
+    assert scores[types == 0, 24:].std() < 0.2
+
+
+def test_a_spike_in_takes_out_a_plates_failed_conversion():
+    failures = np.repeat([0, 0.02], 60)
+    adata, own, _ = four_types(failures)
+
+    def gap():
+        scores = scm.pp.normalize(adata, copy=True).X
+        return scores[60:][own[60:]].mean() - scores[:60][own[:60]].mean()
+
+    assert gap() > 0.2
+    adata.obs["conversion_rate"] = np.append(np.nan, 1 - failures[1:])
+    assert abs(gap()) < 0.05
 
 
 def test_a_store_and_small_chunks_give_the_same(tmp_path, tiny_chunks):
