@@ -87,8 +87,9 @@ def test_amethyst(tmp_path):
 def test_a_cell_that_lacks_a_context_is_empty_there(tmp_path):
     for name in ("a.GpC.cov", "b.CpG.cov", "b.GpC.cov"):
         save(tmp_path / name, table(CELLS["a"]))
-    with pytest.warns(UserWarning, match="No CG calls in a|Left out a"):
+    with pytest.warns(UserWarning, match="No CG calls in a") as warned:
         together = scm.io.read_contexts(tmp_path, ["CG", "GC"])
+    assert len(warned) == 1
     assert together["CG"].obs["n_sites"].to_dict() == {"b": 60, "a": 0}
     assert list(together["GC"].obs_names) == ["b", "a"]
 

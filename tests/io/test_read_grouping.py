@@ -200,6 +200,9 @@ def test_a_version_that_lacks_a_part_is_not_the_one_read(tmp_path):
         ("{cell}_val_{mate}", "{}"),
         ("{cell}_S1_L001_R{mate}_001_val_{mate}", "{}_S1_L001"),
         ("{cell}_S1_R{mate}_001_trimmed", "{}_S1_trimmed"),
+        ("{cell}_R{mate}_val_{mate}.fq.gz_unmapped_reads_{mate}_bismark_bt2", "{}_bismark_bt2"),
+        ("{cell}_val_{mate}.fq.gz_unmapped_reads_{mate}_bismark_bt2", "{}_bismark_bt2"),
+        ("{cell}_{mate}.fastq_unmapped_reads_{mate}.fq.gz_bismark_bt2", "{}_bismark_bt2"),
         ("{cell}_SRR1248457_{mate}", "{}_SRR1248457"),
     ],
 )
@@ -213,6 +216,37 @@ def test_mates_of_a_cell_add_up(tmp_path, pattern, name):
     adata = read(tmp_path, sample_sheet=sheet)
     assert adata.obs["n"].to_dict() == {name.format("wt_R1"): 1, name.format("wt_R2"): 2}
     assert found(adata, 1) == expected(CALLS + CALLS + OTHERS)
+
+
+@pytest.mark.parametrize("mark", ["_R{0}_val_{0}", "_val_{0}", "_S1_L001_R{0}_001_val_{0}", "_{0}"])
+def test_remapped_mates_join_their_pairs(tmp_path, mark):
+    for cell in ("a_1", "a_2"):
+        write(tmp_path, OTHERS, name=f"{cell}{mark.format(1)}_bismark_bt2_pe.deduplicated")
+        for mate in (1, 2):
+            write(
+                tmp_path, CALLS, name=f"{cell}{mark.format(mate)}.fq.gz_unmapped_reads_{mate}_bismark_bt2.deduplicated"
+            )
+    adata = read(tmp_path)
+    assert [name[:3] for name in adata.obs_names] == ["a_1", "a_2"]
+    assert found(adata, 1) == expected(CALLS + CALLS + OTHERS)
+
+
+def test_one_remapped_mate_joins_its_pairs(tmp_path):
+    write(tmp_path, OTHERS, name="a_R1_val_1_bismark_bt2_pe")
+    write(tmp_path, CALLS, name="a_R2_val_2.fq.gz_unmapped_reads_2_bismark_bt2")
+    adata = read(tmp_path)
+    assert (list(adata.obs_names), found(adata)) == (["a_bismark_bt2"], expected(CALLS + OTHERS))
+
+
+@pytest.mark.parametrize("format", ["sccool", "methylated_unmethylated", "coverage_methylated"])
+def test_a_named_format_is_refused_where_another_fits_more_columns(tmp_path, format):
+    path = rows(tmp_path / "a.cov", "1 500 500 100 1 0", "1 600 600 0 0 1", "1 700 700 50 1 1")
+    with pytest.raises(ValueError, match=f"format='{format}' would read.*more of them fit bismark.*list the columns"):
+        read(path, format=format)
+    with pytest.raises(FileNotFoundError, match=f"look like bismark, not {format}"):
+        read(tmp_path, format=format)
+    assert found(read(path, format="chrom,position,end,unmethylated,methylated"))["1", 500] == (1, 100)
+    assert found(read(path, format="bedgraph")) == {("1", 500): (1, 0), ("1", 600): (0, 1)}
 
 
 def test_a_missing_mate_is_reported(tmp_path):

@@ -102,7 +102,7 @@ def test_format_chooses_among_a_cells_files(tmp_path):
 def test_a_cell_with_only_another_contexts_file_is_reported(tmp_path):
     for name in ("a.CpG.cov", "b.GpC.cov"):
         save(tmp_path / name, table(CALLS))
-    with pytest.warns(UserWarning, match=r"Left out b\.GpC\.cov.*format="):
+    with pytest.warns(UserWarning, match=r"Left out the cells b in .*b\.GpC\.cov.*format="):
         assert list(read(tmp_path / "*.cov").obs_names) == ["a"]
     assert read(sorted(tmp_path.iterdir()), format="chrom,position,-,-,methylated,unmethylated").n_obs == 2
 

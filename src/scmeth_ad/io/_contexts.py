@@ -102,7 +102,7 @@ def list_contexts(paths: Paths, names: Sequence[str], **options: Any) -> list[Li
     if options.get("blacklist") is not None:
         options["blacklist"] = read_regions(options["blacklist"])
     of_cpg = {name: options.pop(name) for name in ("merge_strands", "reference") if name in options}
-    listed = partial(list_cells, repeatable(paths), **options)
+    listed = partial(list_cells, repeatable(paths), read_with=wanted, **options)
     return _aligned([listed(context=name, **(of_cpg if name == "CG" or "CG" not in wanted else {})) for name in wanted])
 
 

@@ -3,13 +3,24 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from .._text import COMMENT, FileFault, number
 from .checks import row_checks, whole_number_checks
-from .formats import COUNTS_AFTER_AN_END, EXAMPLE, FORMATS, NAMES, RATES, U_BEFORE_M, WHOLE_NUMBERS, Format, declared
+from .formats import (
+    COUNTS,
+    COUNTS_AFTER_AN_END,
+    EXAMPLE,
+    FORMATS,
+    NAMES,
+    RATES,
+    U_BEFORE_M,
+    WHOLE_NUMBERS,
+    Format,
+    declared,
+)
 from .head import Head
 from .headers import agrees_with_header, heading_roles, layouts_of_header, n_known_headings
 from .other_tables import what_else
@@ -92,7 +103,7 @@ def detect(head: Head, file_name: str, format: str) -> Detection:
         if len(rows) < n_rows or sum(layout.tried != "last" for layout in found.layouts) <= 1:
             break
     if found.layouts:
-        return found
+        return _without_misreadings(found, head, file_name) if format in NAMES else found
     if kind := what_else(head):
         raise FileFault(kind)
     shown = " ".join(rows[0])[:200]
@@ -101,6 +112,29 @@ def detect(head: Head, file_name: str, format: str) -> Detection:
     if format != "auto" and (others := _detect(_Sample(rows), head, file_name, "auto").layouts):
         advice = f"It looks like {others[0].name}. {advice}"
     raise FileFault(f"the row {shown!r}, of {len(rows[0])} columns, does not fit {what}. {advice}", head.n_skipped + 1)
+
+
+def _without_misreadings(found: Detection, head: Head, file_name: str) -> Detection:
+    """Of a named format's layouts, those that no layout contradicts which accounts for more of the columns."""
+    for n_rows in _SAMPLE_ROWS:  # a few rows may fit a rival by chance
+        sample = _Sample(head.rows(n_rows))
+        rivals = [x for x in _detect(sample, head, file_name, "auto").layouts if not sample.faults(x).any()]
+        kept = [x for x in found.layouts if not rivals or not all(_overrules(rival, x) for rival in rivals)]
+        if kept == found.layouts:
+            break
+    if not kept:
+        asked, rival = found.layouts[0], rivals[0]
+        raise FileFault(
+            f"format={asked.name!r} would read its columns as {', '.join(asked.roles)}, but more of them fit "
+            f"{rival.name} ({', '.join(rival.roles)}). Try format='auto'. To insist, list the columns, as in {EXAMPLE}."
+        )
+    return replace(found, layouts=kept)
+
+
+def _overrules(rival: Format, layout: Format) -> bool:
+    """Whether the rival reads more columns, and takes one of the layout's counts or rates for something else."""
+    values = [role for role in layout.places if role in (*COUNTS, *RATES)]
+    return len(rival.places) > len(layout.places) and any(rival.places.get(x) != layout.places[x] for x in values)
 
 
 def _check_header_only(head: Head) -> None:

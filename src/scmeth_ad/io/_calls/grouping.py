@@ -15,7 +15,7 @@ from .._text import FileFault
 from . import contexts
 from .detection import detect
 from .head import Head
-from .names import CONTEXT_WORD, FileName, mate_marks
+from .names import CONTEXT_WORD, FileName, is_remapped, mate_marks, names_of_pairs
 from .options import Options
 
 _IF_MISNAMED = "If the names mislead, rename the files, or pass a list of all files and their columns as format=."
@@ -72,13 +72,7 @@ def of_wanted_context(given: Sequence[CallFile], options: Options, origin: objec
     `origin` is the folder or pattern. Without one the user listed the files, and a cell keeps at least one.
     """
     files = _with_contexts_of_siblings(given)
-
-    def wanted(file: CallFile) -> bool:
-        if file.context in (None, contexts.MIXED):
-            return True
-        return contexts.belongs_to(file.context, options.context) or contexts.belongs_to(options.context, file.context)
-
-    kept = list(filter(wanted, files))
+    kept = _of_context(files, options.context)
     if len(kept) == len(files) and options.context == "CG":
         return files
     if not kept and "," in options.format:
@@ -89,19 +83,29 @@ def of_wanted_context(given: Sequence[CallFile], options: Options, origin: objec
             f"By their names, the files in {origin} hold {some_names(found)} calls, not {options.context}. "
             f"Pass context={found[0]!r}. {_IF_MISNAMED}"
         )
-    # Beside files that are named for a context other than CG, those with plain names are the CpG calls.
-    if options.context != "CG":
-        kept = [file for file in kept if file.context] or kept
     samples = {file.name.sample for file in kept}
     lost = [file for file in files if file.name.sample not in samples]
     if origin is None:
         return list(filter({*kept, *lost}.__contains__, files))
-    if lost:
+    samples = {file.name.sample for context in options.read_with for file in _of_context(files, context)}
+    if lost := [file for file in lost if file.name.sample not in samples]:
         warn(
-            f"Left out {some_names(file.path.name for file in lost)} in {origin}: by their names they hold no "
-            f"{options.context} calls. {_IF_MISNAMED}"
+            f"Left out the cells {some_names(dict.fromkeys(file.name.cell for file in lost))} in {origin}: by their "
+            f"names, their files ({some_names(file.path.name for file in lost)}) hold no {options.context} calls. "
+            f"{_IF_MISNAMED}"
         )
     return kept
+
+
+def _of_context(files: Sequence[CallFile], context: str) -> list[CallFile]:
+    def wanted(file: CallFile) -> bool:
+        if file.context in (None, contexts.MIXED):
+            return True
+        return contexts.belongs_to(file.context, context) or contexts.belongs_to(context, file.context)
+
+    kept = list(filter(wanted, files))
+    # Beside files that are named for a context other than CG, those with plain names are the CpG calls.
+    return kept if context == "CG" else [file for file in kept if file.context] or kept
 
 
 def _with_contexts_of_siblings(files: Sequence[CallFile]) -> list[CallFile]:
@@ -145,7 +149,10 @@ def group_into_cells(files: Sequence[CallFile], options: Options) -> Iterator[tu
 
 
 def _with_mates(files: Sequence[CallFile]) -> list[CallFile]:
-    """A mark gives a mate if two names differ only in it. Then it does so in like names that have no partner."""
+    """A mark gives a mate if two names differ only in it. Then it does so in like names that have no partner.
+
+    Mates that were mapped again alone need no partner, and are joined by the file of the pairs that did map.
+    """
     marks = [list(mate_marks(file.name.cell)) for file in files]
     mates: dict[tuple[Path, int, str, str], set[str]] = defaultdict(set)
     for file, own in zip(files, marks, strict=True):
@@ -159,12 +166,19 @@ def _with_mates(files: Sequence[CallFile]) -> list[CallFile]:
             for kind, mate, before, after in own
             if before and (kind, after) in paired
         ]
+        if not fitting and is_remapped(file.name.cell):
+            fitting = [(len(before + after), kind, mate, before + after) for kind, mate, before, after in own if before]
         if not fitting:
             return file
         *_, mate, cell = min(fitting)
         return replace(file, name=replace(file.name, cell=cell), mate=mate)
 
-    return list(map(as_mate, files, marks))
+    mated = list(map(as_mate, files, marks))
+    remapped = {(file.path.parent, file.name.cell) for file in mated if is_remapped(file.path.name)}
+    for number, file in enumerate(files):
+        if cells := [cell for cell in names_of_pairs(file.name.cell) if (file.path.parent, cell) in remapped]:
+            mated[number] = replace(file, name=replace(file.name, cell=cells[0]), mate="pairs")
+    return mated
 
 
 def _with_chromosomes(files: Sequence[CallFile], options: Options) -> list[CallFile]:

@@ -30,6 +30,8 @@ _IN_TRACK_LINE = re.compile(r"^track.* (CpG|CHG|CHH) (?:merged )?methylation", r
 _ANYWHERE = re.compile(r"(?<![A-Za-z0-9])(Non_CpG|GpC|(?:CpG|CHG|CHH)(?=_(?:context|(?:CT)?O[TB])_))(?![A-Za-z0-9])")
 _OF_NOME = re.compile(r"(?i)NOMe|[HW]C[GH]|GpC|GCH|\.[AT]CG\.")
 _STRAND = re.compile(r"Watson|Crick|plus|minus|positive|negative|(?<=_)(?:CT)?O[TB](?=_)")
+_FASTQ = r"(?:\.f(?:ast)?q(?:\.gz)?)?"
+_REMAPPED = "_unmapped_reads_"  # Bismark's, for the mates that did not map as a pair and are then mapped alone
 _MATES = tuple(
     re.compile(rf"{pattern}(?![^._-])")
     for pattern in (
@@ -37,8 +39,15 @@ _MATES = tuple(
         r"(?P<mark>[._-](?:R|read)?(?P<mate>[12])(?:_001)?_val_(?P=mate))",
         r"_S\d+(?:_L\d{3})?(?P<mark>_R(?P<mate>[12])_001)",  # Illumina's
         r"[SED]RR\d+(?P<mark>_(?P<mate>[12]))",  # the read archives'
+        rf"(?P<mark>(?:_val_[12])?{_FASTQ}{_REMAPPED}(?P<mate>[12]){_FASTQ})",
+        rf"(?P<mark>[._-](?:R|read)?(?P<mate>[12])(?:_001)?(?:_val_(?P=mate)|_trimmed)?{_FASTQ}{_REMAPPED}(?P=mate){_FASTQ})",
     )
 )
+_OF_PAIRS = tuple(
+    re.compile(rf"(.+?){first}(?:_val_1|_trimmed)?{_FASTQ}(_bismark(?:_bt2|_hisat2)?)_pe((?:[._-].*)?)")
+    for first in (r"[._-](?:R|read)?1(?:_001)?", "")
+)
+"""Bismark names the pairs that it mapped after their first mate."""
 _PACKED = re.compile(rf"(?i)(?:\.(?:{_PACKING}))+$")
 _AFFIXES = re.compile(
     r"[._](?:deduplicated|dedup|sorted|indexed|bismark(?:_bt2|_hisat2|_mm2)?(?:_pe|_se)?|(?:R?1_)?val_1|trimmed"
@@ -117,6 +126,16 @@ def mate_marks(name: str) -> Iterator[tuple[int, str, str, str]]:
     for kind, pattern in enumerate(_MATES):
         if found := pattern.search(name):
             yield kind, found["mate"], name[: found.start("mark")], name[found.end("mark") :]
+
+
+def is_remapped(name: str) -> bool:
+    """Whether Bismark made the file from one mate of the pairs that it could not map."""
+    return _REMAPPED in name
+
+
+def names_of_pairs(name: str) -> list[str]:
+    """If Bismark made the file from pairs: what its re-mapped mates may be called, less their marks."""
+    return ["".join(found.groups()) for pattern in _OF_PAIRS if (found := pattern.fullmatch(name))]
 
 
 def is_named_as_calls(name: str) -> bool:

@@ -50,7 +50,7 @@ class Blacklist:
 
 @dataclass(frozen=True)
 class Options:
-    """Checked settings of `scm.io.read`."""
+    """Checked settings of `scm.io.read`. `read_with` are all the contexts of a pass that reads several."""
 
     format: str = "auto"
     context: str = "CG"
@@ -62,6 +62,7 @@ class Options:
     spike_ins: tuple[str, ...] = LAMBDA
     blacklist: Blacklist | None = None
     nome: bool | None = None
+    read_with: tuple[str, ...] = ()
 
     @classmethod
     def of(
@@ -77,6 +78,7 @@ class Options:
         spike_ins: Names | None = None,
         blacklist: pd.DataFrame | None = None,
         nome: bool | None = None,
+        read_with: Sequence[str] = (),
     ) -> "Options":
         check_choice("nome", nome, (None, True, False))
         if nome is None and str(context).upper() in NOME_LABELS and normal_context(context) != "GC":
@@ -104,6 +106,7 @@ class Options:
             LAMBDA if spike_ins is None else listed_names(spike_ins),
             Blacklist.of(blacklist) if blacklist is not None and len(blacklist) else None,
             nome,
+            tuple(read_with),
         )
 
     def is_control(self, chrom: str) -> bool:
