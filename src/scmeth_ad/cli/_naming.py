@@ -1,5 +1,6 @@
 """Names for the cells of `scmeth run`: from a reference, or from marker genes."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,7 +50,9 @@ class Reference:
             named, key = tl.classify(cells, self.adata, n_jobs=n_jobs, copy=True), slots.PREDICTED_TYPE
         else:
             say(f"Mapping the cells to the reference's {self.label}")
-            named, key = tl.map_cells(cells, self.adata, self.label, n_jobs=n_jobs, copy=True), self.label
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "The query's obs")  # only a copy's column is replaced
+                named, key = tl.map_cells(cells, self.adata, self.label, n_jobs=n_jobs, copy=True), self.label
         assert named is not None
         if n_unknown := named.obs[key].isna().sum():
             note(f"{n_unknown:,} of {named.n_obs:,} cells fit no type of the reference, or several.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
+from itertools import chain, count
 
 import numpy as np
 import pandas as pd
@@ -25,7 +26,7 @@ from .._methods.mapping.labels import Reference, transfer_labels
 from .._methods.mapping.landmarks import misses_landmarks
 from .._support.checks import check_probability
 from .._support.docstrings import documented
-from .._support.log import logger
+from .._support.log import logger, warn
 
 _MOST_LABELS = 1000
 
@@ -74,6 +75,9 @@ def map_cells(
     that of the likeliest label. Like :func:`~scmeth_ad.tl.pca`, it writes `obsm["X_pca"]`, `["noise_X_pca"]`,
     `uns["pca"]`, `obs["global_level"]` and `["effective_coverage"]`. The offset is taken out of `X_pca`.
 
+    If the query has its own `obs[key]`, that column moves to `obs[key + "_former"]`, with a warning. If that name is
+    taken too, it gets a number, as in `"cell_type_former_2"`.
+
     Examples
     --------
     >>> cells = scm.datasets.simulate(100, n_regions=100)
@@ -118,9 +122,9 @@ def map_cells(
     result, rows = writable(query, copy=copy), np.argsort(order)
     for key, names in labels.items():
         best, probabilities = (values[rows] for values in found[key])
-        result.obs[key] = pd.Categorical.from_codes(
-            np.where(probabilities >= min_probability, best, -1), dtype=names.dtype
-        )
+        given = pd.Categorical.from_codes(np.where(probabilities >= min_probability, best, -1), dtype=names.dtype)
+        _keep_former(result, key, given)
+        result.obs[key] = given
         result.obs[f"{key}_probability"] = probabilities
         result.uns.pop(f"{key}_colors", None)
         if f"{key}_colors" in reference.uns:
@@ -135,12 +139,24 @@ def _labels(reference: AnnData, key: str) -> pd.Categorical:
     if key not in reference.obs:
         raise KeyError(f"reference.obs has no column {key!r}. It has: {some_names(reference.obs.columns, 30)}.")
     labels = pd.Categorical(reference.obs[key])
-    if not 0 < (count := reference.obs[key].nunique()) <= min(max(reference.n_obs / 2, 2), _MOST_LABELS):
+    if not 0 < (n_labels := reference.obs[key].nunique()) <= min(max(reference.n_obs / 2, 2), _MOST_LABELS):
         raise ValueError(
-            f"reference.obs[{key!r}] has {count:,} values for {reference.n_obs:,} cells. obs must name labels that "
+            f"reference.obs[{key!r}] has {n_labels:,} values for {reference.n_obs:,} cells. obs must name labels that "
             f"cells share, such as their types, and at most {_MOST_LABELS:,}."
         )
     return labels
+
+
+def _keep_former(result: AnnData, key: str, given: pd.Categorical) -> None:
+    """Copy the column that the labels will replace, unless an earlier mapping gave the same."""
+    if key not in result.obs or (f"{key}_probability" in result.obs and given.equals(result.obs[key].array)):
+        return
+    names = chain([f"{key}_former"], (f"{key}_former_{number}" for number in count(2)))
+    former = next(name for name in names if name not in result.obs)
+    warn(f"The query's obs[{key!r}] now holds the reference's labels. Its former values are in obs[{former!r}].")
+    result.obs[former] = result.obs[key]
+    if f"{key}_colors" in result.uns:
+        result.uns[f"{former}_colors"] = result.uns[f"{key}_colors"]
 
 
 def _in_variables(

@@ -126,6 +126,7 @@ def test_real_neurons(real_data):
     adata = scm.io.from_counts(methylated, total - methylated)
     adata.obs["name"] = adata.obs["cell_type"] = pd.read_table(folder / "cells.tsv")["subtype"].to_numpy(dtype=str)
     reference, query = adata[::2].copy(), adata[1::2, ::-1].copy()
+    del query.obs["name"]
     scm.tl.pca(reference)
     assert right(scm.tl.map_cells(query, reference, "name", copy=True)) > 0.92
     assert right(scm.tl.map_cells(query[query.obs["cell_type"] == "mPv"], reference, "name", copy=True)) > 0.92
@@ -155,3 +156,12 @@ def test_a_reference_that_has_changed_is_refused(query, reference):
     with pytest.raises(ValueError, match="labels that cells share"):
         scm.tl.map_cells(query, reference, "true_shift")
     assert right(scm.tl.map_cells(query, reference[10:, ::-1], "name", copy=True)) >= 0.95
+
+
+def test_the_querys_own_column_is_kept(query, reference):
+    query.obs["name"], query.obs["name_former"] = "mine", "older"
+    with pytest.warns(UserWarning, match=r"former values are in obs\['name_former_2'\]"):
+        scm.tl.map_cells(query, reference, obs="name")
+    scm.tl.map_cells(query, reference, obs="name")  # the same labels again are not kept
+    assert query.obs.filter(like="former").drop_duplicates().to_numpy().tolist() == [["older", "mine"]]
+    assert right(query) > 0.9
