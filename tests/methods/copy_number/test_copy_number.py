@@ -12,8 +12,9 @@ import scmeth_ad as scm
 from scmeth_ad._data.source import Source
 from scmeth_ad._genome.tile import stack
 from scmeth_ad._methods.copy_number import chain
-from scmeth_ad._methods.copy_number.coverage import bin_coverage
+from scmeth_ad._methods.copy_number.coverage import BinCoverage, bin_coverage
 from scmeth_ad._methods.copy_number.expected import density_bias
+from scmeth_ad._methods.copy_number.fitting import fit_copy_numbers
 from scmeth_ad.datasets import Effect
 
 SIZE = 100_000
@@ -77,6 +78,20 @@ def test_a_cells_bias_is_found_beside_a_gain():
     coverage = rng.poisson(500 * gain * np.exp(slopes * traits.T)).astype(float)
     bias = density_bias(coverage, np.full(coverage.shape, 500.0), traits, np.arange(300) == 0)
     np.testing.assert_allclose(np.log(bias[:, :1] / bias[:, 1:2]) / (traits[0] - traits[1]), slopes, atol=0.02)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_changes_among_few_bins_are_not_taken_for_bias(seed):
+    rng, bins = np.random.default_rng(seed), np.arange(20)
+    ratios = np.ones((40, 20))
+    ratios[15:, 5:8], ratios[25:, :3] = 0.5, 1.5
+    coverage = rng.poisson(1500 * rng.lognormal(0, 0.3, 20) * ratios).astype(float)
+    # Calls are more crowded where many cells have a gain.
+    calls = coverage * ratios.mean(axis=0) ** 0.05 * rng.lognormal(0, 0.002, 20)
+    starts = (bins // 5 << 34) + bins % 5 * SIZE
+    found = BinCoverage(starts, starts + SIZE, np.zeros(20, int), coverage, calls, calls)
+    fit = fit_copy_numbers(found, np.arange(40) < 15, np.zeros(40, bool), np.zeros(40, int), n_jobs=1)
+    np.testing.assert_allclose(fit.log_ratios, np.log2(ratios), atol=0.15)
 
 
 def test_gains_and_losses_are_found(tumour):

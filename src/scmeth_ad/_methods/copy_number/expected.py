@@ -6,6 +6,9 @@ from scipy.ndimage import median_filter, uniform_filter1d
 _MAD = 1.4826
 _LEAST_NOISE = 0.03
 """No bin's coverage is trusted further than this share."""
+_BIWEIGHT = 4.685
+"""Steps this many deviations from the fit have no weight: Tukey's biweight at 95% efficiency."""
+_BIAS_ROUNDS = 6
 
 
 def median_cell(coverage: np.ndarray, depths: np.ndarray) -> np.ndarray:
@@ -26,7 +29,8 @@ def commonest_ratio(coverage: np.ndarray, expected: np.ndarray) -> np.ndarray:
 def density_bias(coverage: np.ndarray, expected: np.ndarray, traits: np.ndarray, firsts: np.ndarray) -> np.ndarray:
     """Cells x bins: the factor by which each cell favours bins for their `traits`, such as their density of CpGs.
 
-    It is fitted to the steps between neighbouring bins, which a gain or loss moves only at its two ends. Each cell's
+    It is fitted to the steps between neighbouring bins, which a gain or loss moves only at its two ends. The fit
+    starts from no bias and gives far steps no weight: among few bins, those ends would otherwise decide it. Each cell's
     coefficients are drawn towards 0 as far as their spread between the cells is noise.
     """
     traits = traits - np.median(traits, axis=0)
@@ -35,11 +39,11 @@ def density_bias(coverage: np.ndarray, expected: np.ndarray, traits: np.ndarray,
         return np.ones_like(coverage)
     steps = np.diff(np.log((coverage + 1) / (expected + 1)))[:, ~firsts[1:]]
     basis, scales, turns = np.linalg.svd(design, full_matrices=False)
-    fits = steps @ basis
-    for _ in range(2):
+    fits = np.zeros((len(steps), len(scales)))
+    for _ in range(_BIAS_ROUNDS):
         misses = steps - fits @ basis.T
         spread = _MAD * np.median(np.abs(misses), axis=1, keepdims=True) + 1e-9
-        fits += misses.clip(-2.5 * spread, 2.5 * spread) @ basis
+        fits += (misses * (1 - (misses / (_BIWEIGHT * spread)) ** 2).clip(0) ** 2) @ basis
     noise = 1.5 * spread**2  # successive steps share a bin
     signal = np.mean(fits**2 - noise, axis=0).clip(0)
     coefficients = fits * signal / (signal + noise) / np.where(scales > 1e-9, scales, np.inf) @ turns
