@@ -109,6 +109,21 @@ def test_depth_level_and_domains_make_no_clones(seed):
     assert adata.obs["clone"].nunique() == 1
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_normal_cells_stay_apart_from_clones_of_a_lower_level(seed, tmp_path):
+    rng, true = np.random.default_rng(seed), np.arange(48) % 4
+    high, flips = rng.random(20_000) < 0.95, rng.random((4, 20_000)) < 0.1
+    for cell, clone in enumerate(true):
+        sites = np.flatnonzero(rng.random(20_000) < 0.25)
+        state = high ^ (flips[0] ^ flips[clone]) if clone else high
+        calls = (state[sites] ^ (rng.random(len(sites)) < 0.03)).astype(int)
+        lines = (f"chr1\t{at}\t{at}\t{100 * m}\t{m}\t{1 - m}\n" for at, m in zip(200 * sites + 1, calls, strict=True))
+        (tmp_path / f"{cell:02}.cov").write_text("".join(lines))
+    adata = scm.io.read(tmp_path)
+    scm.tl.lineage(adata, n_resamples=1)
+    assert adjusted_rand_score(true, adata.obs["clone"]) == 1
+
+
 def test_types_are_not_clones_once_they_are_named():
     types = {"types": Effect("cell_type", where="cpgs", share=0.1, level="flipped")}
     adata = simulate(n_types=2, effects=types)

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.cluster.hierarchy import leaves_list
 from scipy.special import betaln
 
+from .covariates import Covariates
 from .similarity import Similarity
 from .trees import node_spans
 
@@ -12,11 +13,11 @@ MIN_CLONE = 3
 _ALPHA = 0.01
 
 
-def fork_evidence(tree: np.ndarray, similarity: Similarity, groups: np.ndarray, traits: np.ndarray) -> np.ndarray:
+def fork_evidence(tree: np.ndarray, similarity: Similarity, groups: Covariates, covariates: Covariates) -> np.ndarray:
     """For each inner node, how far its z-score lies above what the best of all such divisions reaches by chance.
 
     The score is for cells being more alike within the two sides than between them, beyond their groups. Only the
-    part that the cells' traits leave unexplained counts, and that must clearly be most of it.
+    part that the covariates leave unexplained counts, and that must clearly be most of it.
     """
     n_cells, order, (starts, stops) = len(tree) + 1, leaves_list(tree), node_spans(tree)
     evidence = np.full(len(tree), -np.inf)
@@ -25,10 +26,10 @@ def fork_evidence(tree: np.ndarray, similarity: Similarity, groups: np.ndarray, 
         if min(n_left, n_right) < MIN_CLONE:
             continue
         cells = order[starts[left] : stops[right]]
-        side = _beyond((np.arange(len(cells)) < n_left).astype(float), groups[cells], similarity.precisions[cells])
+        side = groups.take(cells).residuals(1.0 * (np.arange(len(cells)) < n_left), similarity.precisions[cells])
         if side @ side > 1e-6:
             among = similarity.among(cells)
-            share, error = _unexplained(among, side, np.column_stack([groups[cells], traits[cells]]))
+            share, error = _unexplained(among, side, covariates.take(cells))
             log_divisions = -betaln(n_left + 1, n_right + 1) - np.log(len(cells) + 1)
             chance = np.sqrt(2 * (log_divisions + np.log(n_cells / _ALPHA)))
             excess = among.contrast(side) * np.clip(share, 0, 1) ** 2 - chance
@@ -36,29 +37,19 @@ def fork_evidence(tree: np.ndarray, similarity: Similarity, groups: np.ndarray, 
     return np.nan_to_num(evidence, nan=-np.inf, neginf=-np.inf)
 
 
-def _unexplained(among: Similarity, side: np.ndarray, covariates: np.ndarray) -> tuple[float, float]:
+def _unexplained(among: Similarity, side: np.ndarray, covariates: Covariates) -> tuple[float, float]:
     """The share of the gap between two sides that an analysis of covariance leaves, and its standard error.
 
     It is near 0 if the cells' leanings to one side follow a covariate within the sides as they do between them.
     """
     weights = among.precisions
-    leanings, own = among.covariances @ (weights * side), _beyond(side, covariates, weights)
-    gap, information = (weights * side) @ leanings / (weights @ side**2), weights @ own**2 + 1e-12
+    leanings, own = among.covariances @ (weights * side), covariates.residuals(side, weights)
+    gap, information = (weights * side) @ leanings / (weights @ side**2), abs(weights @ (own * side)) + 1e-12
     adjusted = (weights * own) @ leanings / information
-    squares = weights @ (_beyond(leanings, covariates, weights) - adjusted * own) ** 2
+    squares = weights @ (covariates.residuals(leanings, weights) - adjusted * own) ** 2
     sampling = np.mean(weights * (among.variances @ (weights * side) ** 2))
-    variance = max(sampling, squares / max(len(side) - np.linalg.matrix_rank(covariates) - 1, 1))
+    variance = max(sampling, squares / max(len(side) - np.linalg.matrix_rank(covariates.values) - 1, 1))
     return (adjusted / gap, np.sqrt(variance / information) / gap) if gap > 0 else (0.0, 0.0)
-
-
-def _beyond(values: np.ndarray, design: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    return values - design @ weighted_fit(design, values[:, None], weights)[:, 0]
-
-
-def weighted_fit(design: np.ndarray, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Least squares; the smallest coefficients if several fit."""
-    roots = np.sqrt(weights)[:, None]
-    return np.linalg.lstsq(design * roots, values * roots, rcond=1e-8)[0]
 
 
 def cut_clones(

@@ -1,11 +1,12 @@
 """From the sums of pairs to a tree and clones."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..._model.cells import CellLevels
-from .clones import cut_clones, fork_evidence, weighted_fit
+from .clones import cut_clones, fork_evidence
+from .covariates import Covariates
 from .pairs import PairSums
 from .similarity import Similarity, place_cells
 from .trees import build_tree, resampled_support
@@ -36,18 +37,16 @@ def fit_lineage(
     weights = similarity.precisions
     raw, parts = place_cells(similarity, sums)
     noise = (parts**2).sum(axis=(0, 2))
-    traits = np.column_stack([levels.shifts, sums.domain_depths, np.log1p(levels.coverage)])
-    traits = (traits - traits.mean(axis=0)) / (traits.std(axis=0) + 1e-9)
-    covariates = np.column_stack([groups, traits])
+    named, covariates = Covariates.exact(groups), Covariates.of(groups, levels, sums.domain_depths)
 
-    places = raw - groups @ weighted_fit(groups, raw, weights)
+    places = named.residuals(raw, weights)
     for _ in range(_ROUNDS):
         tree = build_tree(places, noise)
-        clones = cut_clones(tree, fork_evidence(tree, similarity, groups, traits), places, weights, None)
+        clones = cut_clones(tree, fork_evidence(tree, similarity, named, covariates), places, weights, None)
         # Only within clones: a tumour that has lost methylation is a clone all the same.
-        members = np.equal.outer(clones, np.arange(clones.max() + 1)).astype(float)
-        within = covariates - members @ weighted_fit(members, covariates, weights)
-        places = places - covariates @ weighted_fit(within, places, weights)
+        members = Covariates.exact(np.equal.outer(clones, np.arange(clones.max() + 1)).astype(float))
+        within = replace(covariates, values=members.residuals(covariates.values, weights))
+        places = places - covariates.values @ within.effects(places, weights)
     tree = build_tree(places, noise)
-    clones = cut_clones(tree, fork_evidence(tree, similarity, groups, traits), places, weights, n_clones)
+    clones = cut_clones(tree, fork_evidence(tree, similarity, named, covariates), places, weights, n_clones)
     return Lineage(tree, resampled_support(tree, places, parts, n_resamples, rng), clones)
