@@ -107,6 +107,7 @@ def test_saved_and_reloaded_after_every_step(folder, store, expected, tmp_path):
     assert_same(workflow(read(folder, folder, store=store), reload), expected)
 
 
+@pytest.mark.slow
 def test_in_small_chunks_on_one_thread(folder, store, expected, tiny_chunks, monkeypatch):
     monkeypatch.setattr("scmeth_ad._support.parallel.n_threads", lambda n_jobs: 1)
     monkeypatch.setattr("scmeth_ad._data.lazy.BLOCK_SIZE", 50_000)
@@ -128,6 +129,7 @@ def local_cluster():
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
+@pytest.mark.slow
 def test_on_a_cluster_that_loses_a_worker(folder, expected, tmp_path, monkeypatch):
     sources = list_cells(folder).sources
     load, marker, parent = sources[20].load, tmp_path / "died", os.getpid()

@@ -95,6 +95,7 @@ def test_demo_finds_the_types_and_diff_compares_them(tmp_path):
     assert "no column 'type'" in scmeth("diff", out / "regions.h5ad", "--groupby", "type", "-o", tmp_path, status=1)
 
 
+@pytest.mark.slow
 def test_identical_cells_are_one_cluster(tmp_path):
     scm.datasets.simulate(60, n_types=1, drift=0, chrom_sizes=(600_000,) * 2, path=tmp_path / "cells")
     assert "one cluster" in scmeth("run", tmp_path / "cells", "--out", tmp_path / "out")
@@ -159,6 +160,7 @@ def test_mistakes_get_one_line(cells, tmp_path, arguments, message):
 
 
 @pytest.mark.parametrize(("name", "n_cells"), [("smallwood2014", 32), ("mouse_brain_12cells", 12)])
+@pytest.mark.slow
 def test_real_cells(real_data, tmp_path, name, n_cells):
     assert "skipped" not in scmeth("run", real_data / name, "--out", tmp_path)
     assert anndata.read_h5ad(tmp_path / "regions.h5ad").obsm["X_pca"].shape[0] == n_cells

@@ -106,11 +106,13 @@ def test_other_cells_take_no_part(cells):
         (10, {"coverage": 0.6}),
     ],
 )
+@pytest.mark.slow
 def test_identical_cells_seldom_give_a_call(n_cells, options):
     runs = [len(called(two_types(n_cells, seed, n_regions=0, **options))) for seed in range(10)]
     assert np.count_nonzero(runs) <= 2
 
 
+@pytest.mark.slow
 def test_donors_are_the_units():
     sets = [nested(two_types(120, seed, n_regions=0, n_donors=6, donor_effect=1.5)) for seed in range(8)]
     assert len(called(sets[0])) > 5
@@ -174,6 +176,7 @@ def test_conversion_outside_cpg_is_named_as_a_cause_and_is_not_beyond_global(cap
     assert not len(called(adata, "batch", "batch_1", adjust_global=True))
 
 
+@pytest.mark.slow
 def test_drift_and_conversion_give_no_calls():
     options = {"n_regions": 0, "n_batches": 2, "batch_effect": 0, "conversion_failure": [0.003, 0.023]}
     runs = [
@@ -198,6 +201,7 @@ def test_domains_are_called_whole_across_blocks(block_cells, monkeypatch):
     assert [found["start"].min(), found["end"].max()] == pytest.approx([1.5e6, 2.5e6], abs=10_000)
 
 
+@pytest.mark.slow
 def test_the_domains_of_real_fibroblasts_are_called(real_data):
     files = {name: real_data / "lister2009" / f"{name}_r2.cov.gz" for name in ("h1", "imr90")}
     found = called(scm.datasets.from_bulk(files, n_cells=50, coverage=0.05), group="imr90")
@@ -420,6 +424,7 @@ def test_real_neurons_differ_and_shuffled_ones_do_not(real_data):
     assert len(runs) == 40 and sum(runs) <= 4
 
 
+@pytest.mark.slow
 def test_five_real_cells_against_five(real_data):
     adata = scm.io.read(real_data / "mouse_brain_12cells" / "*.cov.gz", progress=False)
     labels = pd.read_csv(real_data / "mouse_brain_12cells" / "labels.csv", index_col=0)["cell_type"]

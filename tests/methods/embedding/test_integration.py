@@ -31,6 +31,7 @@ def four_types(rng):
 
 @pytest.mark.parametrize("share", [0, 0.15])
 @pytest.mark.parametrize("sorting", [0.5, 0.9])
+@pytest.mark.slow
 def test_real_neurons_on_sorted_plates(real_data, sorting, share):
     folder, rng = real_data / "luo2017", np.random.default_rng(5)
     methylated, total = (pd.read_table(folder / f"{name}.tsv.gz", index_col=0).to_numpy() for name in ("meth", "total"))

@@ -159,6 +159,7 @@ def test_batches_do_not_drive_regions_or_components():
     assert rand_index(corrected) > 0.9
 
 
+@pytest.mark.slow
 def test_batches_alone_are_no_structure():
     cells = scm.datasets.simulate(120, n_types=1, n_batches=3, batch_effect=1)
     assert structure_found(embedded(cells))

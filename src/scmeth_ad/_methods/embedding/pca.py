@@ -196,7 +196,12 @@ def _spectrum(
     n_cells, n_columns = (total**2 / (sums @ sums.astype(float) + 1e-30) for sums in (by_cell, by_column))
     spread = (np.maximum(n_cells - 1 - found, 1) ** -0.5 + np.maximum(n_columns / overlap - found, 1) ** -0.5) ** 2
     edges = np.maximum(spread * (total - squares.cumsum() + squares), 1e-5 * total)
-    return cells * _signs(columns), squares, columns * _signs(columns), int(np.logical_and.accumulate(squares > 1.05 * edges).sum())
+    return (
+        cells * _signs(columns),
+        squares,
+        columns * _signs(columns),
+        int(np.logical_and.accumulate(squares > 1.05 * edges).sum()),
+    )
 
 
 def _principal_axes(scores: np.ndarray, loadings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -135,7 +135,7 @@ def _blocks(
 ) -> tuple[list[Block], float]:
     """The windows by fold, centred in each batch and scaled to unit noise; and their typical variance before that."""
     windows, sums = summed[0], summed[1][order]
-    weights = model.dependence.effective_coverage(sums.data.imag, windows.width).astype(np.float32)
+    weights = model.dependence.effective_coverage(sums.data.imag.astype(np.float64), windows.width).astype(np.float32)
     values, by_window = sums.data.real / sums.data.imag, partial(np.bincount, sums.indices, minlength=len(windows))
     groups = sums.indices + np.repeat(batches[order] * len(windows), np.diff(sums.indptr))
     values -= (np.bincount(groups, weights * values) / np.maximum(np.bincount(groups, weights), 1e-30))[groups]
@@ -145,7 +145,7 @@ def _blocks(
     values *= (((squares + PRIOR_CELLS * typical) / (sizes + PRIOR_CELLS) * left) ** -0.5)[sums.indices]
     both = with_data(sums, (weights * values + 1j * weights).astype(np.complex64))
     # The odds if the windows that matter have a z-score that is higher by one.
-    log_odds = (np.log(VARIABLE_SHARE) + windows.zscores.clip(max=4) - 0.5).astype(np.float32)
+    log_odds = windows.zscores.clip(max=4) + float(np.log(VARIABLE_SHARE) - 0.5)
     blocks = []
     for own in folds_of(windows.starts, edges) == np.arange(N_FOLDS)[:, None]:
         part = both[:, own]
