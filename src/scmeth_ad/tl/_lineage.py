@@ -112,6 +112,7 @@ def lineage(
     leaves = np.sort(rows[kept])
     if len(leaves) < adata.n_obs:
         logger.warning("%s cells share too few CpGs with the others, and get no clone.", adata.n_obs - len(leaves))
+    _warn_of_unplaced_groups(groups[kept], found.clones)
     tree = found.tree
     is_leaf = tree[:, :2] < len(leaves)
     tree[:, :2][is_leaf] = np.searchsorted(leaves, rows[kept])[tree[:, :2][is_leaf].astype(np.int64)]
@@ -143,6 +144,19 @@ def why_no_lineage(adata: AnnData) -> str | None:
     if adata.n_obs > MAX_CELLS:
         return f"A lineage is limited to {MAX_CELLS:,} cells, and there are {adata.n_obs:,}. {_FEWER_CELLS}"
     return None
+
+
+def _warn_of_unplaced_groups(groups: np.ndarray, clones: np.ndarray) -> None:
+    """What sets a group apart is taken for its effect, so only a group that spans clones can be placed among them."""
+    sizes = groups[:, 1:].T @ np.equal.outer(clones, np.unique(clones))
+    if (
+        sizes.shape[1] > 1
+        and ((sizes.max(axis=1) >= 0.9 * sizes.sum(axis=1)) & (sizes.sum(axis=1) >= _MIN_CELLS)).any()
+    ):
+        logger.warning(
+            "A group of groupby lies in one clone. Its descent cannot be told from its type, so it may be a clone of "
+            "its own, such as the normal cells beside a tumour. Run again without that column to see."
+        )
 
 
 def _require_size(n_cells: int, n_jobs: int | None) -> None:

@@ -215,3 +215,10 @@ def test_cells_drawn_from_one_real_methylome_are_one_clone(real_data):
     adata = scm.datasets.from_bulk(bulk, 50, coverage=0.1, drift=0.6, depth_spread=0.6)
     scm.tl.lineage(adata, n_resamples=1)
     assert adata.obs["clone"].nunique() == 1
+
+
+def test_a_group_that_is_a_clone_is_not_placed_in_silence(clones, caplog):
+    adata = clones.copy()
+    adata.obs["normal"] = adata.obs["true"] == "clone_0"
+    scm.tl.lineage(adata, groupby="normal", n_resamples=5)
+    assert "clone of its own" in caplog.text
