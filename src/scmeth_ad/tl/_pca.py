@@ -90,21 +90,22 @@ def pca(
         columns = np.flatnonzero(autosomal)
     keys = [] if batch_key is False else batch_names(search.get("batch_key") if batch_key is None else batch_key)
     batches, possible = batch_columns(adata, keys), min(wanted, adata.n_obs - 1, len(columns))
+    regions, overlap = source.regions(columns), _overlap(adata, columns)
     with threadpool_limits(1):
         found, site_levels = embed(
             source.calls,
             source.model,
-            source.regions(columns),
+            regions,
             possible,
             batches=batches,
             order=name_order(adata.obs_names),
-            overlap=(overlap := _overlap(adata, columns)),
+            overlap=overlap,
             alike=not search.get("structure_found", True),
             rng=np.random.default_rng(rng),
             n_jobs=n_jobs,
         )
     projection = Projection.of(found, site_levels, source.model, overlap)
-    landmarks = find_landmarks(source.calls, source.regions(columns)) if source.has_positions else None
+    landmarks = find_landmarks(source.calls, regions) if source.has_positions else None
     lacks_residuals = slots.RESIDUAL not in adata.layers and not masked and not source.calls.on_disk
     residuals = compute_residuals(adata, n_jobs=n_jobs) if lacks_residuals else None
     if n_comps is not None and possible < wanted:

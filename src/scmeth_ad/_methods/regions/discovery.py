@@ -1,6 +1,6 @@
 """Finding the regions in which cells differ: candidates, rescoring, and a scan of the genome."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -118,7 +118,7 @@ def discover(
     return replace(found, n_comps=sum(guide.n_comps for guide in guides), widths=tuple(guide.width for guide in guides))
 
 
-def _choices(rated: Sequence[Windows]) -> list[list[Windows]]:
+def _choices(rated: Sequence[Windows]) -> Iterator[list[Windows]]:
     """The likeliest windows of each width; and then, for differences that are spread too thinly for those, more."""
 
     def likeliest(windows: Windows, n_entries: int, n_windows: float) -> Windows:
@@ -126,8 +126,10 @@ def _choices(rated: Sequence[Windows]) -> list[list[Windows]]:
         return windows[top(windows.zscores, int(max(min(affordable, n_windows), 2000)))]
 
     few = [likeliest(windows, _HELD_ENTRIES, np.clip(0.3 * len(windows), 10_000, 30_000)) for windows in rated]
+    yield few
     more = [likeliest(windows, 8 * _HELD_ENTRIES, np.inf) for windows in rated]
-    return [few, more] if sum(map(len, more)) > sum(map(len, few)) else [few]
+    if sum(map(len, more)) > sum(map(len, few)):
+        yield more
 
 
 def _blocks(
@@ -135,7 +137,7 @@ def _blocks(
 ) -> tuple[list[Block], float]:
     """The windows by fold, centred in each batch and scaled to unit noise; and their typical variance before that."""
     windows, sums = summed[0], summed[1][order]
-    weights = model.dependence.effective_coverage(sums.data.imag.astype(np.float64), windows.width).astype(np.float32)
+    weights = model.dependence.effective_coverage(sums.data.imag, windows.width).astype(np.float32)
     values, by_window = sums.data.real / sums.data.imag, partial(np.bincount, sums.indices, minlength=len(windows))
     groups = sums.indices + np.repeat(batches[order] * len(windows), np.diff(sums.indptr))
     values -= (np.bincount(groups, weights * values) / np.maximum(np.bincount(groups, weights), 1e-30))[groups]
