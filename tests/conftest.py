@@ -1,4 +1,6 @@
 import os
+import shutil
+import warnings
 from pathlib import Path
 
 import pytest
@@ -23,3 +25,20 @@ def tiny_chunks(monkeypatch):
         "_data.counts.BLOCK_COLUMNS": 97,
     }.items():
         monkeypatch.setattr(f"scmeth_ad.{name}", value)
+
+
+@pytest.fixture
+def as_a_reader(tmp_path, monkeypatch):
+    """An empty working folder, in which an example fails if it warns, even of another library's deprecation."""
+    monkeypatch.chdir(tmp_path)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", FutureWarning)
+        yield
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    """The browser's executable. `.ci/run` installs it and sets CI, so that its tests cannot skip there."""
+    if not (path := shutil.which("chromium")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on the PATH")
+    return path
