@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -26,7 +27,13 @@ def kernel(function: Function) -> Function:
 
 
 class _OptionalCache(FunctionCache):
-    """What `cache=True` gives, except that a full disk costs time and not the run."""
+    """What `cache=True` gives, except that loading is quicker, and a full disk costs time and not the run."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # Numba would first import all that it can compile, with scipy.linalg. Compiled code needs only the runtime.
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with suppress(OSError):
