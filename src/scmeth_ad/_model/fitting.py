@@ -1,4 +1,4 @@
-"""Fitting the model: the site level and the dependence on a sample of the genome, and the cell level on all of it."""
+"""Fitting the model: the site level and the dependence on a sample of the calls, and the cell level on all of them."""
 
 from dataclasses import replace
 from functools import partial
@@ -17,17 +17,19 @@ from .noise import NoiseModel
 from .sites import HALF_WIDTH, SitePrior, site_table
 
 # The size of the sample sets only how exactly six numbers are estimated.
-_SAMPLED_CALLS, _SAMPLED_PER_CELL, _SAMPLED_SITES, _N_RANGES = 2**19, 2**12, 2**15, 16
+_SAMPLED_CALLS, _SAMPLED_CELLS, _SAMPLED_PER_CELL, _SAMPLED_SITES, _N_RANGES = 2**19, 2**9, 2**12, 2**15, 16
 
 
 def fit_model(calls: Calls, order: np.ndarray, *, n_jobs: int | None) -> NoiseModel:
     """`order` ranks the cells in a way that does not depend on their rows, so that the fit does not either."""
-    ranges = sampled_ranges(calls, order)
-    held_out = np.argsort(order) % 4 == 1
-    run = partial(map_ordered, items=ranges, n_jobs=n_jobs, cluster=calls.on_disk)
-    halves = np.hstack(list(run(partial(_predict_sites, calls, held_out))))
+    few = calls
+    if calls.n_cells > _SAMPLED_CELLS:
+        few = calls.take(order[np.arange(_SAMPLED_CELLS) * calls.n_cells // _SAMPLED_CELLS])
+        order = np.arange(_SAMPLED_CELLS)
+    run = partial(map_ordered, items=sampled_ranges(few, order), n_jobs=n_jobs, cluster=calls.on_disk)
+    halves = np.hstack(list(run(partial(_predict_sites, few, np.argsort(order) % 4 == 1))))
     sites = SitePrior.fit(halves[:4], halves[4], halves[5])
-    dependence = Dependence.fit(sum(run(partial(_sum_pairs, calls, sites)), empty_pairs()))
+    dependence = Dependence.fit(sum(run(partial(_sum_pairs, few, sites)), empty_pairs()))
     levels = CellLevels.fit(_cell_sums(calls, sites, dependence, n_jobs))
     # The pairs were taken before the cells' levels were known, and those make all calls of a cell agree.
     local = max(dependence.local - levels.explained, 0) / max(1 - levels.explained, dependence.local, 1e-9)

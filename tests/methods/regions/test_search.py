@@ -16,21 +16,21 @@ from scmeth_ad._methods.regions.scan import Guide, scan
 @pytest.fixture(scope="module")
 def fragments():
     source = Source.of_calls(scm.datasets.simulate(20, chrom_sizes=[200_000], coverage=0.3, n_regions=8), 1)
-    return FragmentSource(source.calls, source.model, np.array([True]), 125, 1)
+    return FragmentSource(source.calls, source.model, np.array([True]), [500, 2000], 1)
 
 
 @pytest.fixture(scope="module")
 def table(fragments):
     def rows(stretch):
         return [
-            (row, stretch.keys[part.bins[at] - stretch.offset], part.values[at].real, part.values[at].imag)
-            for part in stretch.parts
-            for row, first, stop in zip(part.rows, part.firsts, part.stops, strict=True)
+            (row, stretch.keys[stretch.bins[at]], stretch.values[at].real, stretch.values[at].imag)
+            for row, (first, stop) in enumerate(zip(stretch.firsts, stretch.stops, strict=True))
             for at in range(first, stop)
+            if stretch.keys[stretch.bins[at]] < stretch.stop
         ]
 
     return pd.DataFrame(
-        [row for found in fragments.map(rows, 0, "") for row in found], columns=["cell", "key", "S", "W"]
+        [row for found in fragments.map(rows, "") for row in found], columns=["cell", "key", "S", "W"]
     )
 
 
@@ -58,7 +58,7 @@ def test_windows_are_ranked_by_covariance_and_variance(fragments, table):
 
 def test_bins_get_the_score_of_the_formula(fragments, table):
     axes = np.random.default_rng(0).normal(size=(20, 4))
-    guide = Guide(np.tile(axes, (N_FOLDS, 1, 1)), 2000, True)
+    guide = Guide(np.tile(axes, (N_FOLDS, 1, 1)), 2000, True, 125)
     ((regions, scores, _),) = scan(fragments, [guide], np.array([10**9]), 0.2)
     for start, score in zip(regions.starts, scores, strict=True):
         inside = table[table["key"] // 2000 == start // 2000]

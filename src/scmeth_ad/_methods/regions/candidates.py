@@ -17,8 +17,6 @@ from ..._genome.intervals import Intervals
 from ..._support.jit import kernel
 from .fragments import FragmentSource, Stretch
 
-_N_SUMS = 8
-
 
 @dataclass(frozen=True)
 class Windows:
@@ -42,9 +40,9 @@ class Windows:
 
 def rate_windows(source: FragmentSource, widths: Sequence[int], batches: np.ndarray, min_cells: int) -> list[Windows]:
     """For each width, the windows that `min_cells` cells cover. Variances are taken within batches."""
-    task = partial(_rate_stretch, widths, batches, min_cells)
+    task = partial(_rate_stretch, widths, [np.flatnonzero(batches == batch) for batch in np.unique(batches)], min_cells)
     found = []
-    for width, *parts in zip(widths, *source.map(task, max(widths), "Variances"), strict=True):
+    for width, *parts in zip(widths, *source.map(task, "Variances"), strict=True):
         starts, n_cells, variance, covariance = map(np.concatenate, zip(*parts, strict=True))
         zscores = _standardised(_standardised(covariance) + _standardised(variance))
         found.append(Windows(width, starts, n_cells, zscores.astype(np.float32)))
@@ -54,7 +52,8 @@ def rate_windows(source: FragmentSource, widths: Sequence[int], batches: np.ndar
 def window_sums(source: FragmentSource, chosen: Sequence[Windows]) -> list[csr_matrix]:
     """For each width, cells x windows of the fragments' summed values."""
     task = partial(_sum_stretch, [(windows.width, windows.starts) for windows in chosen])
-    stretches = source.map(task, max(windows.width for windows in chosen), "Residuals")
+    starts, ends = np.hstack([[windows.starts, windows.starts + windows.width] for windows in chosen])
+    stretches = source.map(task, "Residuals", Intervals(starts, ends)[np.argsort(starts)])
     return [
         assemble(parts, (source.n_cells, len(windows)), np.complex64)
         for windows, *parts in zip(chosen, *stretches, strict=True)
@@ -76,72 +75,71 @@ def _numbered(stretch: Stretch, width: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _rate_stretch(
-    widths: Sequence[int], batches: np.ndarray, min_cells: int, stretch: Stretch
+    widths: Sequence[int], batches: Sequence[np.ndarray], min_cells: int, stretch: Stretch
 ) -> list[tuple[np.ndarray, ...]]:
-    layouts = [_numbered(stretch, width) for width in widths]
-    all_sums = [np.zeros((batches.max() + 1, len(starts), _N_SUMS)) for starts, _ in layouts]
-    for part in stretch.parts:
-        for (_, numbers), sums in zip(layouts, all_sums, strict=True):
-            _add_pairs(
-                batches[part.rows], part.firsts, part.stops, part.bins, part.values, stretch.offset, numbers, sums
-            )
     results = []
-    for width, (starts, _), sums in zip(widths, layouts, all_sums, strict=True):
+    for width in widths:
+        starts, numbers = _numbered(stretch, width)
+        sums, totals = np.zeros((len(starts), 8)), np.zeros((5, len(starts)))
+        for cells in batches:
+            _add_pairs(stretch.firsts[cells], stretch.stops[cells], stretch.bins, stretch.values, numbers, sums, totals)
         owned = (starts >= stretch.start) & (starts < stretch.stop) & (split_keys(starts + width)[1] >= width)
-        kept = np.flatnonzero(owned & (sums[:, :, 0].sum(axis=0) >= min_cells))
-        n_cells, n_reads, total, weight, squares, products, mixed, pairs = np.moveaxis(sums[:, kept], 2, 0)
-        mean = total / np.maximum(weight, 1e-9)
-        variance = (squares - mean * total).sum(axis=0) / n_reads.sum(axis=0)
-        covariance = (products - mean * mixed + mean**2 * pairs).sum(axis=0) / np.sqrt(pairs.sum(axis=0) + 1)
+        kept = np.flatnonzero(owned & (totals[0] >= min_cells))
+        n_cells, n_fragments, squares, products, pairs = totals[:, kept]
         # Rounded, so that the order of summing does not show.
-        statistics = (values.round(9).astype(np.float32) for values in (variance, covariance))
-        results.append((starts[kept], n_cells.sum(axis=0).astype(np.int32), *statistics))
+        statistics = (x.round(9).astype(np.float32) for x in (squares / n_fragments, products / np.sqrt(pairs + 1)))
+        results.append((starts[kept], n_cells.astype(np.int32), *statistics))
     return results
 
 
 @kernel
 def _add_pairs(
-    batches: np.ndarray,
     firsts: np.ndarray,
     stops: np.ndarray,
     bins: np.ndarray,
     values: np.ndarray,
-    offset: int,
     numbers: np.ndarray,
     sums: np.ndarray,
+    totals: np.ndarray,
 ) -> None:
-    """With a fragment's summed residual S and weight W, add to `sums[batch, window]`.
+    """Add one batch to each window's cells, fragments, `sum(C^2 / W)`, and `sum(C C')` and `sum(W W')` over pairs.
 
-    The sums are of cells, fragments, S, W and S^2 / W; and over pairs in one cell, of S S', S W' + W S' and W W'.
+    A fragment has the weight W and the summed residual S, and `C = S - W sum(S) / sum(W)`. Pairs lie in one cell.
     """
     for cell in range(len(firsts)):
-        own = sums[batches[cell]]
         for parity in range(2):  # windows with numbers of one parity do not overlap
             current, total, weight = -1, 0.0, 0.0
             for fragment in range(np.uint64(firsts[cell]), np.uint64(stops[cell])):
-                window = numbers[np.uint64(bins[fragment] - offset)]
+                window = numbers[np.uint64(bins[fragment])]
                 window -= (window ^ parity) & 1
                 s, w, same = np.float64(values[fragment].real), np.float64(values[fragment].imag), window == current
                 current, total, weight = window, total * same, weight * same
                 terms = 1.0 - same, 1.0, s, w, s * s / w, s * total, s * weight + w * total, w * weight
-                for place in range(_N_SUMS):
-                    own[np.uint64(window), place] += terms[place]
+                for place in range(8):
+                    sums[np.uint64(window), place] += terms[place]
                 total, weight = total + s, weight + w
+    for window in range(len(sums)):
+        own = sums[window]
+        if own[0]:
+            mean = own[2] / own[3]
+            for place, term in enumerate(
+                (own[0], own[1], own[4] - mean * own[2], own[5] - mean * own[6] + mean * mean * own[7], own[7])
+            ):
+                totals[place, window] += term
+            for place in range(8):
+                own[place] = 0
 
 
 def _sum_stretch(chosen: Sequence[tuple[int, np.ndarray]], stretch: Stretch) -> list[tuple[np.ndarray, list[Piece]]]:
-    results, spans = [], []
+    results, lengths = [], stretch.stops - stretch.firsts
     for width, starts in chosen:
-        columns = np.arange(*np.searchsorted(starts, [stretch.start, stretch.stop]))
-        spans.append(np.searchsorted(stretch.keys, [starts[columns], starts[columns] + width]) + stretch.offset)
-        results.append((columns, list[Piece]()))
-    for part in stretch.parts:
-        lengths = part.stops - part.firsts
-        for (lows, highs), (_, pieces) in zip(spans, results, strict=True):
-            most, indptr = np.minimum(2 * lengths, len(lows)).sum() + 1, np.zeros(len(lengths) + 1, dtype=np.int64)
-            columns, sums = np.empty(most, dtype=np.int32), np.empty(most, dtype=np.complex64)
-            _sum_windows(part.firsts, part.stops, part.bins, part.values, lows, highs, indptr, columns, sums)
-            pieces.append(Piece(part.rows, indptr, columns[: indptr[-1]].copy(), sums[: indptr[-1]].copy()))
+        places = np.arange(*np.searchsorted(starts, [stretch.start, stretch.stop]))
+        lows, highs = np.searchsorted(stretch.keys, [starts[places], starts[places] + width])
+        most, indptr = np.minimum(2 * lengths, len(lows)).sum() + 1, np.zeros(len(lengths) + 1, dtype=np.int64)
+        columns, sums = np.empty(most, dtype=np.int32), np.empty(most, dtype=np.complex64)
+        _sum_windows(stretch.firsts, stretch.stops, stretch.bins, stretch.values, lows, highs, indptr, columns, sums)
+        piece = Piece(np.arange(len(lengths)), indptr, columns[: indptr[-1]].copy(), sums[: indptr[-1]].copy())
+        results.append((places, [piece]))
     return results
 
 
@@ -157,16 +155,16 @@ def _sum_windows(
     columns: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    found = 0
+    found, one = 0, np.uint64(1)
     for cell in range(len(firsts)):
-        low, stop = firsts[cell], stops[cell]
+        low, stop = np.uint64(firsts[cell]), np.uint64(stops[cell])
         for window in range(len(lows)):
             while low < stop and bins[low] < lows[window]:
-                low += 1
+                low += one
             high, total = low, 0j
             while high < stop and bins[high] < highs[window]:
                 total += values[high]
-                high += 1
+                high += one
             columns[found], sums[found] = window, total
             found += high > low
         indptr[cell + 1] = found

@@ -68,7 +68,7 @@ def discover(
 
     The search is iterative and has random steps, so it takes the cells in `order`, which does not depend on their rows.
     """
-    source = FragmentSource(calls, model, chroms, widths[0] // 4, n_jobs)
+    source = FragmentSource(calls, model, chroms, widths, n_jobs)
     rated = [windows for windows in rate_windows(source, widths, batches, min_cells) if len(windows)]
     if not rated:
         raise TooLittleDataError(
@@ -107,7 +107,7 @@ def discover(
                 break
     if best is None or fdr is None:
         return found
-    guides, parts = _guides(search, best, [windows.width for windows in held], np.argsort(order)), []
+    guides, parts = _guides(search, best, [windows.width for windows in held], np.argsort(order), source.grid), []
     for guide, (regions, scores, decoys) in zip(guides, scan(source, guides, edges, made[0][1]), strict=True):
         count = len(scores) if guide.is_thin else _worth_keeping(scores, decoys, guide.n_comps, fdr)
         parts.append((regions.starts[:count], regions.ends[:count], scores[:count].astype(np.float64)))
@@ -156,7 +156,7 @@ def _blocks(
     return blocks, typical
 
 
-def _guides(search: Rescoring, best: Round, widths: Sequence[int], back: np.ndarray) -> list[Guide]:
+def _guides(search: Rescoring, best: Round, widths: Sequence[int], back: np.ndarray, grid: int) -> list[Guide]:
     """One guide for the axes that short windows show best, and one for those of broad windows, if there are any."""
     strongest = best.strengths.max(axis=0)
     kept = (strongest >= search.faint) | (strongest == strongest.max())
@@ -173,7 +173,7 @@ def _guides(search: Rescoring, best: Round, widths: Sequence[int], back: np.ndar
             # Bins that are too wide lose more than bins that are too short.
             said, share = (best.strengths, 0.55) if is_thin else (information, 0.85)
             place = _shortest_good(said[:, own].sum(axis=1) * of_kind, share)
-            guides.append(Guide(np.array(axes), widths[int(place)], is_thin))
+            guides.append(Guide(np.array(axes), widths[int(place)], is_thin, grid))
     return guides
 
 

@@ -5,7 +5,7 @@ Projections are summed for each bin, so the score of any run of bins is a differ
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -32,14 +32,20 @@ class Guide:
     axes: np.ndarray
     width: int
     is_thin: bool
+    grid: int
 
     @property
     def n_comps(self) -> int:
         return self.axes.shape[2] // 2
 
-    def step(self, grid: int) -> int:
+    @cached_property
+    def leverage(self) -> np.ndarray:
+        return (self.axes**2).mean(axis=2)
+
+    @property
+    def step(self) -> int:
         """Intervals are made of pieces of this width."""
-        return self.width if self.is_thin else max(self.width // 8 // grid, 1) * grid
+        return self.width if self.is_thin else max(self.width // 8, self.grid)
 
     @property
     def longest(self) -> int:
@@ -51,59 +57,77 @@ def folds_of(keys: np.ndarray, edges: np.ndarray) -> np.ndarray:
     return np.searchsorted(edges, keys, side="right") % N_FOLDS
 
 
+@dataclass(frozen=True)
+class _Pieces:
+    """The covered pieces before the key `stop`: each one's place on the grid, its data's start and end, and its sums."""
+
+    stop: int
+    places: np.ndarray
+    sums: np.ndarray
+
+
 def scan(
     source: FragmentSource, guides: Sequence[Guide], edges: np.ndarray, typical: float
 ) -> list[tuple[Intervals, np.ndarray, np.ndarray]]:
     """For each guide: disjoint intervals, best first; their scores; and the scores that the decoys reach."""
-    task = partial(_scan_stretch, guides, edges, typical, source.grid)
-    margin = max(guide.longest + 2 * guide.width for guide in guides)
-    found = []
-    for parts in zip(*source.map(task, margin, "Scoring"), strict=True):
-        starts, ends, scores = map(np.concatenate, zip(*parts, strict=True))
-        best = best_apart(Intervals(starts, ends), scores)
-        found.append((Intervals(starts[best], ends[best]), scores[best]))
-    return [(*real, decoys[1]) for real, decoys in zip(found[::2], found[1::2], strict=True)]
+    finders = [_PeakFinder(guide, typical) for guide in guides]
+    for parts in source.map(partial(_project_stretch, guides, edges), "Scoring"):
+        for finder, pieces in zip(finders, parts, strict=True):
+            finder.add(pieces)
+    return [(*finder.best(0), finder.best(1)[1]) for finder in finders]
 
 
-def _scan_stretch(
-    guides: Sequence[Guide], edges: np.ndarray, typical: float, grid: int, stretch: Stretch
-) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """For each guide and then its decoys, the best interval from each start that beats the starts beside it."""
-    layouts = []
-    for guide in guides:
-        starts = stretch.keys - split_keys(stretch.keys)[1] % guide.step(grid)
-        new = np.diff(starts, prepend=-1) > 0
-        sums = np.zeros((new.sum() + 1, guide.axes.shape[2] + _N_EXTRA))
-        layouts.append((new, np.cumsum(new), folds_of(starts, edges), sums))
-    for part in stretch.parts:
-        for guide, (_, numbers, folds, sums) in zip(guides, layouts, strict=True):
-            fragments = part.rows, part.firsts, part.stops, part.bins, part.values, stretch.offset
-            _add_projections(*fragments, numbers, folds, guide.axes, (guide.axes**2).mean(axis=2), sums)
-    results = []
-    for guide, (new, _, _, sums) in zip(guides, layouts, strict=True):
-        starts, step = stretch.keys[new], guide.step(grid)
-        ends, steps = stretch.keys[np.roll(new, -1)] + grid, starts - split_keys(starts)[1] % step
-        limits = np.searchsorted(steps, steps + guide.longest)
-        cost = 0.0 if guide.is_thin else 2 * step / guide.width
+class _PeakFinder:
+    """Collects the best interval from each start that beats the starts beside it, for a guide and for its decoys."""
+
+    def __init__(self, guide: Guide, typical: float) -> None:
+        self.guide, self.typical = guide, typical
+        self.peaks: tuple[list[tuple[np.ndarray, ...]], ...] = [], []
+        self.waiting = _Pieces(0, np.empty((0, 3), np.int64), np.empty((0, guide.axes.shape[2] + _N_EXTRA)))
+
+    def add(self, new: _Pieces) -> None:
+        """Take the next pieces. The last of them wait, because their intervals may reach into those that follow."""
+        guide, old = self.guide, self.waiting
+        places, sums = np.vstack([old.places, new.places]), np.vstack([np.zeros(new.sums.shape[1]), old.sums, new.sums])
+        (steps, starts, ends), complete = places.T, max(new.stop - guide.longest - 2 * guide.step, old.stop)
+        rest = np.searchsorted(steps, complete - guide.step)
+        self.waiting = _Pieces(complete, places[rest:], sums[1 + rest :].copy())
+        limits, near = np.searchsorted(steps, steps + guide.longest), np.pad(np.diff(steps) == guide.step, 1)
+        cost = 0.0 if guide.is_thin else 2 * guide.step / guide.width
         np.cumsum(sums, axis=0, out=sums)
-        for offset in 0, guide.n_comps:
-            scores, stops = np.zeros(len(starts), np.float32), np.empty(len(starts), np.int64)
-            _best_from_each(sums, limits, cost, offset, guide.n_comps, typical, scores, stops)
-            beside, near = np.pad(scores, 1), np.pad(np.diff(steps) == step, 1)
+        for found, offset in zip(self.peaks, (0, guide.n_comps), strict=True):
+            scores, stops = np.zeros(len(steps), np.float32), np.empty(len(steps), np.int64)
+            _best_from_each(sums, limits, cost, offset, guide.n_comps, self.typical, scores, stops)
+            beside = np.pad(scores, 1)
             peaks = (scores > beside[:-2] * near[:-1]) & (scores >= beside[2:] * near[1:]) & (scores > guide.n_comps)
-            kept = np.flatnonzero((peaks | guide.is_thin) & (steps >= stretch.start) & (steps < stretch.stop))
-            results.append((starts[kept], ends[stops[kept] - 1], scores[kept]))
+            kept = np.flatnonzero((peaks | guide.is_thin) & (steps >= old.stop) & (steps < complete))
+            found.append((starts[kept], ends[stops[kept] - 1], scores[kept]))
+
+    def best(self, which: int) -> tuple[Intervals, np.ndarray]:
+        starts, ends, scores = map(np.concatenate, zip(*self.peaks[which], strict=True))
+        best = best_apart(Intervals(starts, ends), scores)
+        return Intervals(starts[best], ends[best]), scores[best]
+
+
+def _project_stretch(guides: Sequence[Guide], edges: np.ndarray, stretch: Stretch) -> list[_Pieces]:
+    results, keys = [], stretch.keys
+    for guide in guides:
+        steps = keys - split_keys(keys)[1] % guide.step
+        new = np.diff(steps, prepend=-1) > 0
+        places = np.column_stack([steps[new], keys[new], keys[np.roll(new, -1)] + guide.grid])
+        sums, owned = np.zeros((len(places), guide.axes.shape[2] + _N_EXTRA)), (steps[new] < stretch.stop).sum()
+        fragments = stretch.firsts, stretch.stops, stretch.bins, stretch.values
+        _add_projections(*fragments, np.cumsum(new) - 1, folds_of(steps, edges), guide.axes, guide.leverage, sums)
+        results.append(_Pieces(stretch.stop, places[:owned], sums[:owned]))
     return results
 
 
 @kernel
 def _add_projections(
-    rows: np.ndarray,
     firsts: np.ndarray,
     stops: np.ndarray,
     bins: np.ndarray,
     values: np.ndarray,
-    offset: int,
     numbers: np.ndarray,
     folds: np.ndarray,
     axes: np.ndarray,
@@ -112,15 +136,14 @@ def _add_projections(
 ) -> None:
     """With a fragment's summed residual S and weight W, and its cell's axes z: S z, W mean(z^2), S^2 / W and 1."""
     width = axes.shape[2]
-    for cell in range(len(rows)):
-        row = np.uint64(rows[cell])
+    for cell in range(len(firsts)):
         for fragment in range(np.uint64(firsts[cell]), np.uint64(stops[cell])):
-            own = np.uint64(bins[fragment] - offset)
+            own = np.uint64(bins[fragment])
             place, fold = np.uint64(numbers[own]), np.uint64(folds[own])
             total, weight = np.float64(values[fragment].real), np.float64(values[fragment].imag)
             for axis in range(width):
-                sums[place, axis] += total * axes[fold, row, axis]
-            sums[place, width] += weight * leverage[fold, row]
+                sums[place, axis] += total * axes[fold, cell, axis]
+            sums[place, width] += weight * leverage[fold, cell]
             sums[place, width + 1] += total * total / weight
             sums[place, width + 2] += 1
 
