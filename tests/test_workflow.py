@@ -114,6 +114,7 @@ def test_in_small_chunks_on_one_thread(folder, store, expected, tiny_chunks, mon
     assert_same(workflow(read(folder, folder, store=store)), expected)
 
 
+@pytest.mark.slow
 def test_subset_and_reordered(folder, store):
     files = sorted(folder.glob("*.gz"))
     chosen = np.random.default_rng(0).permutation(len(files))[:45]

@@ -194,6 +194,7 @@ scm.io.read(sys.argv[1], store=sys.argv[2], n_jobs=1)
 """
 
 
+@pytest.mark.slow
 def test_a_killed_import_resumes(cells, store, n_loaded):
     assert subprocess.run([sys.executable, "-c", KILLED_IMPORT, cells, store]).returncode == -signal.SIGKILL
     with pytest.raises(ValueError, match="incomplete"):

@@ -251,6 +251,7 @@ def test_bedtools_reads_the_bed(adata, tmp_path):
     assert merged == spans.to_csv(sep="\t", header=False)
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_same(tmp_path, tiny_chunks):
     adata = labelled(tmp_path, store=tmp_path / "store")
 

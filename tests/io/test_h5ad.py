@@ -70,6 +70,7 @@ for room in range(0, size - 5000, size // 12):
 """
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_an_error_and_no_crash(adata, tmp_path):
     (tmp_path / "out").mkdir()
     scm.io.write(adata, path := tmp_path / "out" / "a.h5ad")

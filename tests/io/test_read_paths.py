@@ -216,6 +216,7 @@ def test_a_store_that_holds_spike_ins_is_reported(tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
+@pytest.mark.slow
 def test_a_forked_child_reads_or_names_spawn(tmp_path):
     code = """if True:
     import os, signal, sys, scmeth_ad as scm

@@ -29,6 +29,7 @@ def test_the_evidence_for_a_wide_gap_is_that_of_the_true_law_against_a_flat_one(
 
 
 @pytest.mark.parametrize("law", ["normal", "uniform", "exponential"])
+@pytest.mark.slow
 def test_a_cloud_or_a_gradient_is_one_cluster(law):
     rng = np.random.default_rng(0)
     counts = [clusters_of(10 * getattr(rng, law)(size=(150, 1)), rng).max() + 1 for _ in range(10)]
@@ -67,6 +68,7 @@ def test_an_embedding_from_elsewhere_is_refused():
 
 
 @pytest.mark.parametrize("factor", [1, 0.7])
+@pytest.mark.slow
 def test_identical_cells_and_fading_domains_are_one_cluster(factor):
     fading = Effect("cell", where=(300_000, 600_000), share=0.4, factor=factor)
     adata = scm.datasets.simulate(120, n_types=1, n_regions=0, donor_effect=0, effects={"fading": fading})

@@ -243,6 +243,7 @@ def results(adata):
     return [*tables, scm.get.markers(adata), scm.tl.differential_variability(adata, "cell_type", batch_key="batch")]
 
 
+@pytest.mark.slow
 def test_store_chunks_order_and_cluster_give_the_same(tmp_path, request, monkeypatch):
     from distributed import Client
 

@@ -79,6 +79,7 @@ def test_a_covariate_takes_what_it_explains(cells):
     assert min(n_calls()) > 8 and max(n_calls(covariates=["pseudotime", "donor"])) <= 1
 
 
+@pytest.mark.slow
 def test_variables_that_follow_depth_level_or_donor_give_no_calls():
     runs = []
     for seed in range(4):

@@ -77,6 +77,7 @@ def two_groups(effect, **options):
     return scm.datasets.simulate(**{"n_cells": 80} | design | options, effects={"planted": effect})
 
 
+@pytest.mark.slow
 def test_broad_domains_give_broad_regions():
     domains = Effect("cell_type", weights={"type_1": 1}, where=(200_000, 400_000), n=8, factor=0.7)
     adata = embedded(two_groups(domains, chrom_sizes=[10_000_000] * 2))
@@ -92,6 +93,7 @@ def test_short_markers_give_short_regions():
     assert shared_bases(adata.var, cells.uns["truth"]["planted"]).any(axis=1).mean() > 0.6
 
 
+@pytest.mark.slow
 def test_a_difference_in_global_level_is_structure():
     adata = embedded(two_groups(Effect("cell_type", weights={"type_1": 1}, factor=0.5), chrom_sizes=[1_000_000]))
     assert structure_found(adata)
@@ -105,6 +107,7 @@ def test_a_difference_in_global_level_is_structure():
         (["blood_bulk/B", "blood_bulk/T", "blood_bulk/Mono"], 0.03, 0.78),
     ],
 )
+@pytest.mark.slow
 def test_cells_drawn_from_real_methylomes(real_data, files, coverage, target):
     paths = {name: real_data / f"{name}.cov.gz" for name in files}
     adata = embedded(scm.datasets.from_bulk(paths, coverage=coverage, rng=7))
@@ -185,6 +188,7 @@ def test_max_regions_keeps_the_best(cells, result):
 
 @pytest.mark.parametrize(("n_cells", "n_sites"), [(2, 1), (2, 300), (3, 40), (9, 3000)])
 @pytest.mark.parametrize("level", [0.5, 1])
+@pytest.mark.slow
 def test_very_small_or_constant_data_give_regions(n_cells, n_sites, level):
     methylated = np.random.default_rng(0).binomial(1, level, (n_cells, n_sites))
     adata = from_sites("chr1", 90 * np.arange(n_sites), methylated, 1 - methylated)
@@ -209,6 +213,7 @@ def test_mistakes_are_named_and_change_nothing(cells, options, error, message):
     assert cells.n_vars == 0
 
 
+@pytest.mark.slow
 def test_neuroblasts_part_from_oligodendrocytes(real_data):
     folder = real_data / "mouse_brain_12cells"
     adata = embedded(scm.io.read(sorted(folder.glob("*.cov.gz"))))
@@ -217,6 +222,7 @@ def test_neuroblasts_part_from_oligodendrocytes(real_data):
     assert rand_index(adata[adata.obs["cell_type"] != "unlabelled"]) == 1
 
 
+@pytest.mark.slow
 def test_2i_parts_from_serum(real_data):
     adata = embedded(scm.io.read(real_data / "smallwood2014"))
     assert structure_found(adata)
