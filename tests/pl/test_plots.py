@@ -94,7 +94,7 @@ def test_low_rates_outside_cpg_fill_the_scale():
     ax = part(scm.pl.variable_regions(scm.io.from_counts(methylated, total - methylated, context="CH")), "matrix")
     cells, regions = (list(map(int, names(ax, axis))) for axis in "yx")
     np.testing.assert_allclose(picture(ax), (methylated / total)[np.ix_(cells, regions)])
-    assert ax.images[0].get_clim() == (0, 0.05)
+    assert ax.images[0].get_clim() == (0, 0.03)
 
 
 @pytest.mark.parametrize("plot", [scm.pl.variable_regions, scm.pl.distances])

@@ -10,6 +10,7 @@ from .._data.mixture import mixture_columns, read_memberships, region_posteriors
 from .._data.selection import named_columns
 from .._support.docstrings import documented
 from ._colors import BLUE, GREEN, ORANGE, RED, palette
+from ._scales import Measure
 from ._style import INK, LINE, RASTER_ABOVE, counted, finish, label, legend, name_ticks, panel, point_style
 
 
@@ -62,18 +63,24 @@ def beta_mixture(
         rasterized=len(rows) > RASTER_ABOVE,
     )
     ax.scatter(means[order], rows, c=shades, **point_style(4 * len(rows)))
-    keys = {}
+    keys, measure = {}, Measure.of(adata)
+    top = measure.axis_top(np.append(upper, found.rates))
     for state, color in enumerate(colors):
         rate, size = found.rates[0, state], int((found.states == state).sum())
         line = ax.axvline(rate, color=color, lw=1.5 * LINE, ls="--", zorder=0)
-        keys[f"{state + 1}: {rate:.2f}, {counted(size, 'cell')}"] = line
-    ax.set(xlim=(-0.02, 1.02), ylim=(len(rows) - 0.3, -0.7))
+        keys[f"{state + 1}: {rate:.{2 if top > 0.2 else 3}f}, {counted(size, 'cell')}"] = line
+    ax.set(xlim=(-0.02 * top, 1.02 * top), ylim=(len(rows) - 0.3, -0.7))
     name_ticks(ax, "y", adata.obs_names[found.cells[order]].to_numpy())
     qvalue = result[slots.MIXTURE_QVALUE]
     verdict = ("" if np.isnan(qvalue) else f"\nq = {qvalue:.2g}") + ", subset specific" * bool(
         result[slots.SUBSET_SPECIFIC]
     )
-    label(ax, x="Methylation (posterior mean and 90% interval)", y=counted(len(rows), "cell"), title=f"{name}{verdict}")
+    label(
+        ax,
+        x=f"{measure.title} (posterior mean and 90% interval)",
+        y=counted(len(rows), "cell"),
+        title=f"{name}{verdict}",
+    )
     legend(ax, keys, title="State: rate")
     return finish(ax, show)
 

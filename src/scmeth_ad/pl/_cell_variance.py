@@ -5,11 +5,11 @@ from anndata import AnnData
 from matplotlib.axes import Axes
 
 from .._data import slots
-from .._data.record import settings
 from .._data.selection import require_columns
 from .._support.checks import whole_number
 from .._support.docstrings import documented
 from ._colors import MUTED, RED
+from ._scales import Measure
 from ._style import LINE, finish, label, legend, panel, point_style
 
 
@@ -29,7 +29,7 @@ def cell_variance(
         Axes to draw on.
     $show
     """
-    settings(adata)
+    measure = Measure.of(adata)
     n_intervals = whole_number("n_intervals", n_intervals, minimum=0)
     columns = [slots.POOLED_MEAN, *(slots.CELL_VARIANCE + end for end in ("", "_lower", "_upper"))]
     require_columns(adata.var, columns, "scm.tl.cell_variance")
@@ -41,8 +41,8 @@ def cell_variance(
     ax.scatter(mean[~clear], variance[~clear], color=MUTED, **point_style(len(mean)))
     ax.vlines(mean[top], lower[top], upper[top], color=RED, lw=LINE, alpha=0.4)
     ax.scatter(mean[clear], variance[clear], color=RED, **point_style(len(mean)))
-    ax.set_xlim(-0.02, 1.02)
-    label(ax, x="Pooled mean methylation", y="Variance between cells")
+    ax.set_xlim(*measure.axis_top(mean) * np.array([-0.02, 1.02]))
+    label(ax, x=f"Pooled mean {measure.name}", y="Variance between cells")
     if not np.isnan(lower).all():
         keys = {f"Excludes 0 ({clear.sum():,})": RED, f"Includes 0 ({(~clear).sum():,})": MUTED}
         legend(ax, keys, title="95% interval")

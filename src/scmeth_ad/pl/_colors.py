@@ -34,19 +34,6 @@ def with_gaps(cmap: str | Colormap | None = None) -> Colormap:
     return (_METHYLATION if cmap is None else matplotlib.colormaps.get_cmap(cmap)).with_extremes(bad=GAP)
 
 
-def rate_limit(rates: np.ndarray) -> float:
-    """The top of a scale of rates: 1, or a round number above nearly all of them where they are low, as outside CpG."""
-    seen = rates[np.isfinite(rates)]
-    high = np.quantile(seen, 0.98) if seen.size else 1
-    return next((limit for limit in (0.01, 0.02, 0.05, 0.1, 0.2, 0.3) if 0 < high <= limit), 1.0)
-
-
-def check_vmax(vmax: float | None) -> None:
-    """Raise unless this can be the top of a scale of rates."""
-    if vmax is not None and not 0 < vmax <= 1:
-        raise ValueError(f"vmax must be a rate above 0 and at most 1, not {vmax!r}.")
-
-
 def palette(n_colors: int) -> list[str]:
     """Colours for so many categories. Past 20 they come from a continuous map, with neighbours far apart."""
     if n_colors <= len(_CATEGORIES):

@@ -17,7 +17,7 @@ from .._support.checks import check_choice
 from .._support.docstrings import documented
 from ._colors import MUTED, annotations
 from ._heatmap import Side, heatmap
-from ._style import SMALL_FONT, finish, label, short
+from ._style import SMALL_FONT, finish, label, short, whole_figure
 from ._trees import cells_title, sample_cells
 
 _MAX_CLUSTERED = 2000
@@ -81,7 +81,7 @@ def copy_number(
         rows = sample_cells(adata, _MAX_CLUSTERED, rng)
         links = linkage(pdist(np.nan_to_num(values[rows]).clip(-vmax, vmax)), "ward") if len(rows) > 1 else None
         title = f"{cells_title(len(rows), adata.n_obs)}, by copy number"
-    figure = heatmap(
+    matrix = heatmap(
         values[rows],
         Side(title, adata.obs_names[rows].to_numpy(dtype=object), [bar[rows] for bar in bars], links),
         Side("Chromosome", [""] * len(bins)),
@@ -93,8 +93,8 @@ def copy_number(
         vmin=-vmax,
         vmax=vmax,
     )
-    _mark_chromosomes(ax or next(axes for axes in figure.axes if axes.get_label() == "matrix"), bins["chrom"])
-    return finish(figure, show) if ax is None else finish(ax, show)
+    _mark_chromosomes(matrix, bins["chrom"])
+    return finish(whole_figure(matrix), show) if ax is None else finish(ax, show)
 
 
 def _mark_chromosomes(ax: Axes, chroms: pd.Series) -> None:

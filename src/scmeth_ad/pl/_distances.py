@@ -17,7 +17,7 @@ from ..tl._dendrogram import linkage_method
 from ..tl._distances import cell_distances
 from ._colors import with_gaps
 from ._heatmap import Side, heatmap
-from ._style import finish
+from ._style import finish, whole_figure
 from ._trees import MAX_CELLS, bars_for, cells_title, has_tree, sample_cells
 
 
@@ -87,7 +87,7 @@ def distances(
 
     bars = [bar[rows] for bar in bars]
     vmin, vmax = _scale(matrix)
-    figure = heatmap(
+    drawn = heatmap(
         matrix,
         Side("Cells", names, bars, linkage),
         Side(cells_title(len(rows), adata.n_obs), names, bars, linkage),
@@ -100,7 +100,7 @@ def distances(
         vmin=vmin,
         vmax=vmax,
     )
-    return finish(figure, show) if ax is None else finish(ax, show)
+    return finish(whole_figure(drawn), show) if ax is None else finish(ax, show)
 
 
 def _scale(matrix: np.ndarray) -> tuple[float, float]:

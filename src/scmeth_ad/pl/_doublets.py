@@ -5,6 +5,7 @@ from anndata import AnnData
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
+from matplotlib.ticker import NullLocator
 
 from .._data import slots
 from .._data.record import settings, step_parameters
@@ -12,7 +13,8 @@ from .._data.selection import require_columns
 from .._genome.chromosomes import some_names
 from .._support.docstrings import documented
 from ._colors import GAP, MUTED, RED
-from ._style import INK, LINE, PAGE_WIDTH, colorbar, counted, finish, label, new_figure, point_style, tidy
+from ._scales import component_titles
+from ._style import INK, LINE, PAGE_WIDTH, colorbar, compact, counted, finish, label, new_figure, point_style, tidy
 
 
 @documented
@@ -59,13 +61,15 @@ def doublets(
     figure = new_figure(figsize or (PAGE_WIDTH, 2.8))
     left, right = (tidy(figure.add_subplot(1, 2, place)) for place in (1, 2))
     left.hist(scores[order], np.linspace(0, 1, 26).tolist(), color=MUTED, log=True)
+    left.set_ylim(0.5, max(12, 1.5 * len(order)))  # so that a bar of one cell shows
+    left.yaxis.set(major_formatter=compact, minor_locator=NullLocator())
     if "threshold" in step:
         left.axvline(step["threshold"], color=INK, linewidth=LINE, linestyle="--")
     flagged = counted(int(adata.obs[slots.PREDICTED_DOUBLET].sum()), "cell", of=adata.n_obs)
     label(left, x="Doublet score", y="Cells", title=f"{flagged} flagged")
     scale = ScalarMappable(Normalize(0, 1), LinearSegmentedColormap.from_list("doublets", [GAP, RED]))
     right.scatter(x, y, c=scale.to_rgba(scores[order]), **point_style(len(x)))
-    name = {slots.X_PCA: "PC", "X_umap": "UMAP"}.get(key, key.removeprefix("X_"))
-    label(right, x=f"{name} 1", y=f"{name} 2")
+    across, up = component_titles(adata, key)
+    label(right, x=across, y=up)
     colorbar(scale, "Doublet score", ax=right)
     return finish(figure, show)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -46,7 +46,7 @@ MAX_ROWS, MAX_COLUMNS = 600, 2000
 
 _TREE = 0.65
 _BOLD_LINKS = 150
-_KEYS = 1.05
+_KEYS, _SCALE = 1.15, 0.9
 _KEY_LINE = 1.4 * SMALL_FONT / 72
 
 
@@ -136,8 +136,9 @@ def draw_keys(ax: Axes, annotations: Sequence[Annotation], *, inches: float) -> 
     corner = inches_from(ax, 0, 1)
     for key, (left, top, _) in zip(annotations, _places_of_keys(annotations, inches), strict=True):
         if key.scale is not None:
-            cax = ax.inset_axes((left + 0.08, -top - _KEY_LINE - 0.08, 0.8, 0.08), transform=corner)
-            ticks = MaxNLocator(3, steps=[1, 2, 5, 10])
+            below = top + _KEY_LINE * _n_lines(key.name) + 0.08
+            cax = ax.inset_axes((left + 0.08, -below, _SCALE, 0.08), transform=corner)
+            ticks = scale_ticks(*key.scale.get_clim())
             colorbar(key.scale, "", cax=cax, orientation="horizontal", ticks=ticks, format=FuncFormatter(compact))
             cax.set_title(short(key.name), fontsize=SMALL_FONT, loc="left", pad=3)
         else:
@@ -145,6 +146,25 @@ def draw_keys(ax: Axes, annotations: Sequence[Annotation], *, inches: float) -> 
             holder = ax.inset_axes((left + 0.05, -top, 0.01, 0.01), transform=corner)
             holder.set_axis_off()
             legend(holder, key.categories or {}, title=key.name or None, marker="s", loc="upper left")
+
+
+def scale_ticks(low: float, high: float) -> np.ndarray:
+    """Round numbers whose labels have room along a colour bar of `draw_keys`."""
+    span = high - low
+    if not span > 0:
+        return np.array([low])
+    rounded = [MaxNLocator(n, steps=[1, 2, 2.5, 5, 10]).tick_values(low, high) for n in (2, 3, 4, 6)]
+    inside = [ticks[(ticks >= low - 1e-9 * span) & (ticks <= high + 1e-9 * span)] for ticks in map(np.asarray, rounded)]
+    halves = [np.linspace(0, high, 3)] if low == 0 and float(f"{high:.2g}") == high else []
+    for ticks in (*halves, *inside, *(ticks[[0, -1]] for ticks in inside if len(ticks))):
+        # Arrows at the ends take a tenth of the bar.
+        if len(ticks) > 1 and 0.9 * _SCALE * (ticks[1] - ticks[0]) / span > text_inches(map(compact, ticks)) + 0.04:
+            return ticks
+    return inside[-1][len(inside[-1]) // 2 :][:1]
+
+
+def _n_lines(title: str) -> int:
+    return len(title.splitlines())
 
 
 def keys_width(annotations: Sequence[Annotation], *, inches: float) -> float:
@@ -157,7 +177,7 @@ def _places_of_keys(annotations: Sequence[Annotation], inches: float) -> Iterato
     for key in annotations:
         names = list(key.categories or ())[:MAX_LEGEND_ENTRIES]
         n_columns = 1 + (len(names) > MAX_LEGEND_ENTRIES // 2)
-        height = _KEY_LINE * (bool(key.name) + (1.8 if key.scale else -(-len(names) // n_columns)))
+        height = _KEY_LINE * (_n_lines(key.name) + (1.8 if key.scale else -(-len(names) // n_columns)))
         if top and top + height > inches:
             left, top = right, 0
         width = max(_KEYS, 0.15 + text_inches([key.name]), n_columns * (0.3 + text_inches(names)))
@@ -192,7 +212,9 @@ class Side:
 
     def name_room(self, inches: float) -> float:
         """Inches that the title and the names take, beside a matrix of this length."""
-        return 0.3 + (text_inches(self.names) if len(self.names) * MIN_NAME_INCHES <= inches else 0)
+        return 0.15 * max(2, 1 + _n_lines(self.title)) + (
+            text_inches(self.names) if len(self.names) * MIN_NAME_INCHES <= inches else 0
+        )
 
 
 def heatmap(
@@ -200,14 +222,14 @@ def heatmap(
     rows: Side,
     columns: Side,
     *,
-    scale_title: str = "Methylation",
+    scale_title: str,
     gap: str = "No data",
     size: tuple[float, float] | None = None,
     square: bool = False,
     ax: Axes | None = None,
     **scale: Any,
-) -> Figure:
-    """A whole figure: the matrix with gaps in grey, trees and bars at the left and top, names, and keys.
+) -> Axes:
+    """Draw a matrix with gaps in grey, trees and bars at the left and top, names and keys, and return its axes.
 
     `scale` is `cmap`, `vmin` and `vmax` of `draw_matrix`. The axes have the labels `"matrix"`, `"row tree"`,
     `"column tree"`, `"row bar <name>"`, `"column bar <name>"` and `"keys"`. A given `ax` takes the matrix, and the
@@ -215,7 +237,7 @@ def heatmap(
     """
     keys = list({bar.name: bar for bar in (*rows.bars, *columns.bars)}.values())
     if ax is None:
-        width, height, size = _measure(rows, columns, keys, size, square)
+        width, height, size = _measure(rows, columns, [Annotation(scale_title, np.empty(0)), *keys], size, square)
         ax, left, above, key_ax = _grid(new_figure(size), rows, columns, width, height)
     else:
         width, height = ax.bbox.width / ax.figure.dpi, ax.bbox.height / ax.figure.dpi
@@ -236,7 +258,7 @@ def heatmap(
     key_ax.set_label("keys")
     keys = scale_keys(image, scale_title, gap=gap if np.isnan(values).any() else None) + keys
     draw_keys(key_ax, keys, inches=height)
-    return cast(Figure, ax.get_figure(root=True))
+    return ax
 
 
 def _measure(
@@ -246,7 +268,9 @@ def _measure(
     page = PAGE_WIDTH if size is None else size[0]
     height = 4.0 if square else float(np.clip(0.14 * len(rows.names), 1.8, 4.5))
     across = sum(rows.margins) + rows.name_room(height) + _KEYS
-    width = max(3.0 if size is None else 1.0, page - across)
+    width = (
+        float(np.clip(page - across, 3, max(3.6, 0.4 * len(columns.names)))) if size is None else max(1, page - across)
+    )
     width = min(width, height) if square else width
     down = sum(columns.margins) + max(columns.name_room(width), text_inches(bar.name for bar in rows.bars))
     if size is not None:

@@ -12,7 +12,8 @@ from .._data.record import step_parameters
 from .._data.selection import require_columns
 from .._support.checks import check_choice
 from .._support.docstrings import documented
-from ._colors import MUTED, RED, rate_limit
+from ._colors import MUTED, RED
+from ._scales import Measure
 from ._style import PANEL_SIZE, finish, label, legend, panel, point_style
 
 MAX_POINTS = 20_000
@@ -69,8 +70,8 @@ def highly_variable_sites(
     ranked = np.isfinite(points).all(axis=1) & (adata.var[slots.N_CELLS].to_numpy() >= min_cells)
     is_marked = adata.var[slots.HIGHLY_VARIABLE].to_numpy(dtype=bool)
     marked, others = points[ranked & is_marked], points[ranked & ~is_marked]
-    right, top = 1.04 * points[ranked].max(axis=0, initial=1e-6)
-    right = 1 if rate_limit(points[ranked, 0]) == 1 else min(right, 1)
+    measure = Measure.of(adata)
+    right, top = measure.axis_top(points[ranked, 0]), 1.04 * points[ranked, 1].max(initial=1e-6)
 
     ax = panel(ax, figsize)
     if len(others) > MAX_POINTS:
@@ -81,7 +82,7 @@ def highly_variable_sites(
         ax.scatter(*others.T, color=MUTED, **point_style(len(others) + len(marked)))
     ax.scatter(*marked.T, color=RED, **point_style(min(len(others), 2 * len(marked)) + len(marked)))
     ax.set(xlim=(0, right), ylim=(0, top))
-    label(ax, x="Mean methylation", y=_TITLES[y])
+    label(ax, x=f"Mean {measure.name}", y=_TITLES[y])
     entries = {f"Highly variable ({len(marked):,})": RED, f"Other ({len(others):,})": MUTED}
     legend(ax, entries, loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
     return finish(ax, show)

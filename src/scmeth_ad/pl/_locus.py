@@ -1,6 +1,8 @@
 """Methylation along a stretch of genome."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from anndata import AnnData
@@ -9,21 +11,21 @@ from matplotlib.colors import Colormap, to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
-from .._calls.base import Calls
 from .._data import slots
 from .._data.calls import get_calls
 from .._data.counts import count_unit
-from .._data.record import is_non_cpg, settings, step_parameters
+from .._data.record import is_non_cpg, step_parameters
 from .._data.selection import groups_of, require_labels
 from .._genome.intervals import Region
-from .._methods.profile.locus import Tracks, Windows, single_calls, window_tracks
+from .._methods.profile.locus import Survey, Tracks, Windows, single_calls, window_tracks
 from .._support.checks import whole_number
 from .._support.docstrings import documented
 from ..io._regions import Regions
-from ._colors import GAP, Annotation, annotations, category_colors, check_vmax, rate_limit, with_gaps
+from ._colors import GAP, Annotation, annotations, category_colors, with_gaps
 from ._heatmap import BAR, BAR_STEP, MAX_ROWS, Side, draw_bar, draw_keys, pooling_note, scale_keys
 from ._locus_tracks import LANE, NAVY, Features, draw_calls, draw_mean, draw_rates, draw_variance
 from ._locus_view import View
+from ._scales import Measure, check_vmax
 from ._style import (
     INK,
     LINE,
@@ -43,6 +45,8 @@ CALLS_UP_TO = 10_000
 MAX_CALLS = 500_000
 
 _CALLS_UNASKED = 100_000
+_METHYLATED_PER_FIELD = 5
+"""Outside CpG, windows widen until a row has this many methylated calls in one: a threefold loss then shows."""
 _MAX_CURVES = 4
 _CURVE = 0.8
 _AROUND = 2.2
@@ -59,6 +63,7 @@ def locus(
     regions: Regions | Mapping[str, Regions] | None = None,
     genes: Regions | None = None,
     flank: int = 0,
+    zoom: bool = True,
     calls: bool | None = None,
     size: int | None = None,
     step: int | None = None,
@@ -97,16 +102,20 @@ def locus(
         A GTF, GFF3 or BED file or a table, to draw as gene models.
     flank
         Bases to add on each side. Dashed lines then mark the region.
+    zoom
+        If the calls in and around the region span less than half of the view, show only their stretch. The title says
+        so.
     calls
         Draw each call as a dot, coloured by its methylated share, in place of the cells' rates. By default this is
-        done up to 10 kb and 100,000 calls. At most 500,000 are drawn.
+        done for up to 600 cells and 100,000 calls of CpG or GpC, if the view is at most 10 kb wide or most windows
+        would be grey. At most 500,000 are drawn.
     size, step
         The windows' width and spacing in bases. By default those of :func:`~scmeth_ad.pp.window_counts`, made smaller
-        or larger so that 10 to 200 widths fill the view.
+        or larger so that 10 to 200 widths fill the view. Outside CpG they widen where methylated calls are few.
     cmap
         A matplotlib colour map.
     vmax
-        The top of the scale of rates: by default 1, or less where nearly all are low.
+        The top of the scale of rates: by default 1 in CpG; in other contexts it follows the data.
     figsize
         Width and height in inches.
     $show
@@ -121,16 +130,23 @@ def locus(
     >>> adata = scm.datasets.simulate()
     >>> figure = scm.pl.locus(adata, "chr1:100,000-200,000", groupby="cell_type", show=False)
     """
-    source, colormap = get_calls(adata), with_gaps(cmap)
+    source, colormap, measure = get_calls(adata), with_gaps(cmap), Measure.of(adata)
     check_vmax(vmax)
     if not adata.n_obs:
         raise ValueError("The AnnData has no cells to draw.")
     if groupby is not None:
         require_labels(adata, groupby, f"Use scm.pl.trend(adata, region, {groupby!r}), or color={groupby!r}.")
     view = View.of(adata, source, region, whole_number("flank", flank, minimum=0), genes)
+    asked = Survey.of(source, view.origin, view.start, view.end)
+    survey = asked.zoomed(view.core) if zoom else asked
+    view = replace(view, start=int(survey.edges[0]), end=int(survey.edges[-1]))
+    n_calls, n_rows = int(survey.n_calls.sum()), min(adata.n_obs, MAX_ROWS)
+    if calls and n_calls > MAX_CALLS:
+        raise ValueError(f"{view.title} has over {MAX_CALLS:,} calls. Choose a shorter region, or pass calls=False.")
     recorded = step_parameters(adata, "window_counts")
     usual = int(recorded.get("size", 3000)), int(recorded.get("step", 600))
-    windows = Windows.over(view.start, view.end, size, step, usual)
+    least = 0 if measure.is_cpg else survey.bases_for(_METHYLATED_PER_FIELD * n_rows)
+    windows = Windows.over(view.start, view.end, size, step, usual, least)
     groups = {} if groupby is None else category_colors(adata, groupby)
     codes = np.full(adata.n_obs, -1) if groupby is None else groups_of(adata, groupby).codes.astype(np.int64)
     order = _cell_order(adata, codes)
@@ -142,19 +158,20 @@ def locus(
     features = {
         title: Features.packed(table, view.start, view.end, inches) for title, table in view.features(genes, regions)
     }
-    dots = _dots(source, view, calls)
-    tracks = window_tracks(
-        source,
-        view.origin,
-        windows,
-        row_of_cell=places * min(adata.n_obs, MAX_ROWS) // adata.n_obs,
-        group_of_cell=codes,
-        unit=count_unit(adata),
-        plain_shares=settings(adata).get(slots.CONTEXT, "CG") != "CG" or dots is not None,
+    rows = places * n_rows // adata.n_obs
+    add_up = partial(
+        window_tracks, source, view.origin, windows, row_of_cell=rows, group_of_cell=codes, unit=count_unit(adata)
     )
-    if np.isnan(tracks.rates).all():
+    # Dots of CH would be one colour, with a few of the other.
+    dots_suit = calls is None and not is_non_cpg(adata) and adata.n_obs <= MAX_ROWS and n_calls <= _CALLS_UNASKED
+    dotted = bool(calls) or (dots_suit and view.end - view.start <= CALLS_UP_TO)
+    tracks = add_up(plain_shares=dotted or not measure.is_cpg)
+    if dots_suit and not dotted and np.isnan(tracks.rates).mean() > 0.5:
+        dotted, tracks = True, add_up(plain_shares=True)
+    dots = single_calls(source, view.origin + view.start, view.origin + view.end) if dotted else None
+    if not n_calls:
         view.warn_of_no_calls(source)
-    top = (rate_limit(tracks.rates) if is_non_cpg(adata) else 1) if vmax is None else vmax
+    top = measure.color_top(tracks.rates, vmax)
 
     heights = {f"track {title}": LANE * track.n_lanes for title, track in features.items()}
     heights["cells"] = cells_height
@@ -171,14 +188,14 @@ def locus(
         ax.yaxis.label.set(rotation=0, ha="right", va="center")
     ax, cells_title = axes["cells"], counted(adata.n_obs, "cell")
     if dots is None:
-        keys = scale_keys(draw_rates(ax, tracks.rates, windows, adata.n_obs, colormap, top), "Methylation")
+        keys = scale_keys(draw_rates(ax, tracks.rates, windows, adata.n_obs, colormap, top), measure.title)
         cells_title += pooling_note(adata.n_obs, MAX_ROWS, "row")
     else:
         # Where methylated calls are rare, they go on top so that their neighbours do not hide them.
-        layers = np.argsort(dots[2], kind="stable") if is_non_cpg(adata) else slice(None)
+        layers = slice(None) if measure.is_cpg else np.argsort(dots[2], kind="stable")
         cells, positions, shares = (values[layers] for values in dots)
         scale = draw_calls(ax, positions, places[cells], shares, adata.n_obs, heights["cells"] * stretch, colormap)
-        keys = scale_keys(scale, "Methylated share", gap=None)
+        keys = scale_keys(scale, measure.title, gap=None)
     name_ticks(ax, "y", adata.obs_names[order], inches=heights["cells"] * stretch)
     label(ax, y=cells_title)
     _draw_bars(ax, bars)
@@ -188,8 +205,9 @@ def locus(
         name_ticks(axes["groups"], "y", list(groups), inches=heights["groups"] * stretch, thin=True)
         if dots is not None:
             keys += scale_keys(image, "Mean of group")[top == 1 :]  # the dots' scale may serve
-    _draw_curves(axes, windows, tracks, {} if "groups" in axes else groups, top)
+    _draw_curves(axes, windows, tracks, {} if "groups" in axes else groups, measure, vmax)
     _draw_positions(list(axes.values()), view, windows)
+    label(next(iter(axes.values())), title=view.title + ", zoomed to the calls" * (survey is not asked))
     draw_keys(key_ax, keys + bars, inches=figure.get_figheight() - 0.7)
     return finish(figure, show)
 
@@ -208,17 +226,6 @@ def _bars(
     colors = to_rgba_array([*groups.values(), GAP])[groups_of(adata, groupby).codes]
     further = [bar for bar in annotations(adata, color, skip=len(groups)) if bar.name != groupby]
     return [Annotation(groupby, colors, groups), *further]
-
-
-def _dots(source: Calls, view: View, wanted: bool | None) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
-    if not (view.end - view.start <= CALLS_UP_TO if wanted is None else wanted):
-        return None
-    dots = single_calls(
-        source, view.origin + view.start, view.origin + view.end, MAX_CALLS if wanted else _CALLS_UNASKED
-    )
-    if wanted and dots is None:
-        raise ValueError(f"{view.title} has over {MAX_CALLS:,} calls. Choose a shorter region, or pass calls=False.")
-    return dots
 
 
 def _stack_axes(
@@ -243,12 +250,19 @@ def _draw_bars(ax: Axes, bars: list[Annotation]) -> None:
         bar_ax.set(label=f"bar {bar.name}", in_layout=False)
 
 
-def _draw_curves(axes: dict[str, Axes], windows: Windows, tracks: Tracks, groups: dict[str, str], top: float) -> None:
+def _draw_curves(
+    axes: dict[str, Axes],
+    windows: Windows,
+    tracks: Tracks,
+    groups: dict[str, str],
+    measure: Measure,
+    vmax: float | None,
+) -> None:
     curves = list(zip(tracks.groups, groups.values(), strict=True)) if groups else [(tracks.overall, NAVY)]
     for curve, color in curves:
         draw_mean(axes["mean"], windows, curve, color)
-    highest = np.nanmax([top, *(np.nanmax(curve.found.mean, initial=0) for curve, _ in curves)])
-    axes["mean"].set_ylim(0, 1.02 * highest)
+    means = np.array([curve.found.mean for curve, _ in curves])
+    axes["mean"].set_ylim(0, 1.02 * np.nanmax(means, initial=vmax or measure.axis_top(means)))
     axes["mean"].yaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
     label(axes["mean"], y="Mean")
     draw_variance(axes["variance"], windows, tracks.overall.found)
@@ -265,6 +279,5 @@ def _draw_positions(axes: list[Axes], view: View, windows: Windows) -> None:
     axes[-1].set_xlim(view.start, view.end)
     axes[-1].xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10], integer=True, min_n_ticks=1))
     axes[-1].xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
-    label(axes[0], title=view.title)
     chrom = view.chrom if view.chrom.lower().startswith("chr") else f"chromosome {view.chrom}"
     label(axes[-1], x=f"Position on {chrom} (bp). Windows of {windows.size:,} bp; bands are 95% intervals.")

@@ -1,5 +1,8 @@
 """Groups x their top regions."""
 
+from dataclasses import dataclass
+from textwrap import fill
+
 import numpy as np
 import pandas as pd
 from anndata import AnnData
@@ -7,22 +10,25 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 
-from .._calls.count_matrix import merged_tile
-from .._calls.counting import count_regions
 from .._data import slots
-from .._data.calls import get_calls
-from .._data.counts import get_counts
 from .._data.selection import groups_of, named_columns
+from .._data.source import Source
+from .._genome.chromosomes import some_names
 from .._genome.intervals import Intervals, interval_names
-from .._genome.tile import Tile
-from .._support.checks import whole_number
+from .._methods.profile.groups import group_sums
+from .._support.checks import check_probability, whole_number
 from .._support.docstrings import documented
 from ..get._markers import markers as marker_table
-from ._colors import GAP, Annotation, category_colors, check_vmax, rate_limit
+from ..io._regions import Regions
+from ..tl._annotate import annotate
+from ._colors import GAP, Annotation, category_colors
 from ._heatmap import Side, heatmap
-from ._style import finish
+from ._scales import Measure, check_vmax
+from ._style import INK, PAGE_WIDTH, SMALL_FONT, finish, label, panel, region_labels, whole_figure
 
 _DEPTH = 100  # rows to choose from for each that is shown
+_MOST_NUMBERS = 200
+_MOST_ON_TWO_LINES = 18
 
 
 @documented
@@ -32,33 +38,49 @@ def markers(
     *,
     groupby: str | None = None,
     n_top: int = 5,
+    max_qvalue: float | None = 0.05,
+    genes: Regions | None = None,
     key: str = slots.RANKING,
     min_cells: int = 1,
+    scale: bool = True,
     vmax: float | None = None,
     ax: Axes | None = None,
     show: bool | None = None,
 ) -> Figure | None:
-    """Plot each group's methylation in the top regions of all groups. Where a group has no data, it is grey.
+    """Plot each group's level in the top significant regions of all groups. Where a group has no data, it is grey.
 
-    A group's level is the mean of its cells' methylated shares. Regions are taken in rank order, whatever their
-    q-values, and one that overlaps a region already taken is passed over.
+    A group's level is the mean of its cells' methylated shares, and is written in percent where there is room. The
+    colours run from each region's lowest group to its highest. If the test took out the cells' global levels, so do
+    the colours: they then scale the groups' mean residuals from the model of the noise.
+
+    Regions are taken in rank order, and one that overlaps a region already taken is passed over. Of a ranking by
+    `direction="lower"` or `"higher"`, only regions that differ that way are markers. The figure names the groups that
+    have none.
 
     Parameters
     ----------
     adata
         An AnnData after :func:`~scmeth_ad.tl.rank_regions_groups`, or one with calls if `dmrs` is given.
     dmrs
-        A table from :func:`~scmeth_ad.tl.find_dmrs`, to show in place of the ranking.
+        A table from :func:`~scmeth_ad.tl.find_dmrs`, to show in place of the ranking. Global levels are taken out if
+        all regions shown are `beyond_global`.
     groupby
         The column of `.obs` with the groups. By default that of the ranking; needed with `dmrs`.
     n_top
-        Regions for each group.
+        The most regions for each group.
+    max_qvalue
+        Show only regions whose q-value is at most this. None shows the top regions, significant or not.
+    genes
+        A GTF, GFF3 or BED file or a table, to name each region's nearest gene. By default those are named that
+        :func:`~scmeth_ad.tl.annotate` found.
     key
         The ranking's key in `.uns`.
     min_cells
         A group with fewer cells in a region is grey there.
+    scale
+        Scale each region. Otherwise the colours show the levels themselves.
     vmax
-        The top of the colour scale. By default 1, or less where all levels are low.
+        Show the levels themselves, on a colour scale that ends here.
     ax
         Axes to draw the matrix in.
     $show
@@ -75,45 +97,120 @@ def markers(
     """
     n_top, min_cells = whole_number("n_top", n_top), whole_number("min_cells", min_cells)
     check_vmax(vmax)
+    if max_qvalue not in (None, 1):
+        check_probability("max_qvalue", max_qvalue)
     if dmrs is None:
-        top = _top(marker_table(adata, key=key, n_top=_DEPTH * n_top), n_top)
-        groupby = adata.uns[key]["params"]["groupby"] if groupby is None else groupby
-        columns, places = np.unique(named_columns(adata, top["name"]), return_inverse=True)
-        counts, names = get_counts(adata, columns), top["name"]
-    elif groupby is None or not isinstance(dmrs, pd.DataFrame) or not {"group", *slots.COORDINATES} <= set(dmrs):
-        raise ValueError("Pass a table from scm.tl.find_dmrs, and groupby=, the column of .obs that it compared.")
+        found = _of_ranking(adata, key, groupby, n_top, max_qvalue)
     else:
-        top, calls = _top(dmrs, n_top), get_calls(adata)
-        counts = count_regions(calls, Intervals.from_frame(top, calls.genome), "reads")[:2]
-        places, names = np.arange(len(top)), interval_names(top)
-    groups, colors = groups_of(adata, groupby), category_colors(adata, groupby)
-    levels = _group_levels(merged_tile(*counts), groups, places.max() + 1, min_cells)[:, places]
+        found = _of_table(adata, dmrs, groupby, n_top, max_qvalue)
+    top, measure = found.top, Measure.of(adata)
+    if top.empty:
+        ax = panel(ax, (PAGE_WIDTH, 0.6))
+        ax.set_axis_off()
+        label(ax, title=found.note or "There is no region to show.")
+        return finish(whole_figure(ax), show)
+
+    if dmrs is None:
+        source = Source.of_variables(adata, None)
+        regions = source.regions(named_columns(adata, top["name"]))
+    else:
+        source = Source.of_calls(adata, None)
+        regions = Intervals.from_frame(top, source.calls.genome)
+    names = region_labels(top if genes is None else annotate(top, genes, copy=True), found.names)
+    if len(names) <= _MOST_ON_TWO_LINES:
+        names = [name.replace(", ", "\n", 1) for name in names]
+    groups, colors = groups_of(adata, found.groupby), category_colors(adata, found.groupby)
+    scale = scale and vmax is None
+    model = source.model if scale and found.beyond_global else None
+    n_cells, *sums = group_sums(source.calls, model, regions, groups.codes, len(colors))
+    levels, residuals = np.array(sums) / np.where(n_cells >= min_cells, n_cells, np.nan)
+
     marked = Annotation("Marker of", to_rgba_array([colors.get(str(name), GAP) for name in top["group"]]), colors)
-    rows = Side(groupby, list(colors))
-    figure = heatmap(levels, rows, Side("", list(names), [marked]), ax=ax, vmax=vmax or rate_limit(levels))
-    return finish(figure, show)
+    ax = heatmap(
+        _scaled(residuals) if scale else levels,
+        Side(found.groupby, list(colors)),
+        Side(found.note, names, [marked]),
+        scale_title=measure.title + "\nscaled in each region" * scale + "\nbeyond global level" * (model is not None),
+        ax=ax,
+        vmax=1 if scale else measure.color_top(levels, vmax),
+    )
+    if _write_levels(ax, levels):
+        label(ax, x=f"Numbers: mean {measure.name} (%).\n{found.note}".strip())
+    return finish(whole_figure(ax), show)
+
+
+@dataclass(frozen=True)
+class _Found:
+    """The rows to show with their names, and a sentence on the groups that have none."""
+
+    groupby: str
+    top: pd.DataFrame
+    names: pd.Index
+    beyond_global: bool
+    note: str
+
+
+def _of_ranking(adata: AnnData, key: str, groupby: str | None, n_top: int, max_qvalue: float | None) -> _Found:
+    table = marker_table(adata, key=key, n_top=_DEPTH * n_top, max_qvalue=max_qvalue)
+    ranking = adata.uns[key]
+    made, kind = ranking["params"], "marker"
+    if max_qvalue is not None and (sign := {"lower": -1, "higher": 1}.get(made.get("direction"))):
+        table, kind = table[sign * table["score"] > 0], f"marker with {made['direction']} {Measure.of(adata).name}"
+    groupby = made["groupby"] if groupby is None else groupby
+    tested = [name for name in groups_of(adata, groupby).categories if name in ranking["names"].dtype.names]
+    top, note = _top(table, n_top), _lacking(tested, table, kind, max_qvalue)
+    return _Found(groupby, top, pd.Index(top["name"]), bool(made.get("adjust_global")), note)
+
+
+def _of_table(adata: AnnData, dmrs: pd.DataFrame, groupby: str | None, n_top: int, max_qvalue: float | None) -> _Found:
+    if groupby is None or not isinstance(dmrs, pd.DataFrame) or not {"group", *slots.COORDINATES} <= set(dmrs):
+        raise ValueError("Pass a table from scm.tl.find_dmrs, and groupby=, the column of .obs that it compared.")
+    max_qvalue = max_qvalue if "qvalue" in dmrs else None
+    table = dmrs if max_qvalue is None else dmrs[dmrs["qvalue"] <= max_qvalue]
+    references = set(map(str, dmrs.get("reference", ())))
+    compared = [name for name in groups_of(adata, groupby).categories if name not in references]
+    top, note = _top(table, n_top), _lacking(compared, table, "region in the table", max_qvalue)
+    return _Found(groupby, top, interval_names(top), "beyond_global" in top and top["beyond_global"].all(), note)
+
+
+def _lacking(groups: list[str], table: pd.DataFrame, kind: str, max_qvalue: float | None) -> str:
+    having = set(map(str, table["group"].unique()))
+    if not (lacking := [name for name in groups if name not in having]):
+        return ""
+    what = kind if max_qvalue is None else f"significant {kind} (q \N{LESS-THAN OR EQUAL TO} {max_qvalue:g})"
+    return fill(f"No {what} for {some_names(lacking)}.", 60)
 
 
 def _top(table: pd.DataFrame, n_top: int) -> pd.DataFrame:
     """The groups take turns to pick their best row that neither is nor overlaps one that has been picked."""
-    if table.empty:
-        raise ValueError("There is no region to show.")
     table = table.groupby("group", sort=False, observed=True).head(_DEPTH * n_top).reset_index(drop=True)
-    groups, free, picked = pd.factorize(table["group"])[0], np.ones(len(table), dtype=bool), []
-    for group in np.tile(np.arange(groups.max() + 1), min(n_top, len(table))):
+    (groups, names), free, picked = pd.factorize(table["group"]), np.ones(len(table), dtype=bool), []
+    variables = pd.factorize(table["name"])[0] if "name" in table else np.arange(len(table))
+    chroms, starts, ends = (column.to_numpy() for _, column in table.reindex(columns=slots.COORDINATES).items())
+    chroms = pd.factorize(chroms)[0]
+    for group in np.tile(np.arange(len(names)), min(n_top, len(table))):
         for row in np.flatnonzero(free & (groups == group))[:1]:
             picked.append(row)
-            best = table.iloc[row]
-            if "name" in table:
-                free &= (table["name"] != best["name"]).to_numpy()
-            if set(slots.COORDINATES) <= set(table):
-                free &= ~((table.chrom == best.chrom) & (table.start < best.end) & (table.end > best.start)).to_numpy()
+            free &= (variables != variables[row]) & ~(
+                (chroms == chroms[row]) & (starts < ends[row]) & (ends > starts[row])
+            )
     return table.iloc[sorted(picked, key=lambda row: (groups[row], row))]
 
 
-def _group_levels(counts: Tile, groups: pd.Categorical, n_regions: int, min_cells: int) -> np.ndarray:
-    # Cells without a label go to a first row, which is dropped.
-    places = (groups.codes.astype(np.int64)[counts.entry_rows] + 1) * n_regions + counts.keys
-    size = (len(groups.categories) + 1) * n_regions
-    n_cells, shares = (np.bincount(places, values, size).reshape(-1, n_regions)[1:] for values in (None, counts.share))
-    return shares / np.where(n_cells >= min_cells, n_cells, np.nan)
+def _scaled(values: np.ndarray) -> np.ndarray:
+    """Each column from 0 to 1; one without differences is 0.5."""
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    return 0.5 + (values - (low + high) / 2) / np.where(high > low, high - low, 1)
+
+
+def _write_levels(ax: Axes, levels: np.ndarray) -> bool:
+    """Write the percentages into their fields, if they fit."""
+    width, height = np.divide(ax.bbox.size, ax.figure.dpi) / levels.shape[::-1]
+    if levels.size > _MOST_NUMBERS or width < 0.17 or height < 0.1:
+        return False
+    image, digits = ax.images[0], int(np.nanmax(levels, initial=0) < 0.2)
+    dark = image.to_rgba(image.get_array())[..., :3] @ [0.3, 0.59, 0.11] < 0.5  # type: ignore[arg-type]
+    for row, column in np.argwhere(np.isfinite(levels)):
+        text, color = f"{100 * levels[row, column]:.{digits}f}", "white" if dark[row, column] else INK
+        ax.text(column, row, text, color=color, size=SMALL_FONT - 1, ha="center", va="center", in_layout=False)
+    return True

@@ -16,7 +16,8 @@ from .._methods.mixture.shared_splits import cell_components
 from .._support.checks import whole_number
 from ._colors import annotations
 from ._heatmap import Side, heatmap
-from ._style import counted, finish
+from ._scales import Measure
+from ._style import counted, finish, whole_figure
 
 
 def memberships(
@@ -60,7 +61,7 @@ def memberships(
         columns = columns[np.argsort(adata.var[slots.MIXTURE_PVALUE].to_numpy()[columns], kind="stable")[:n_regions]]
     stored = step_parameters(adata, "subpopulations").get("key_added")
     groupby = groupby or (stored if stored in adata.obs else None)
-    found = read_memberships(adata, columns)
+    found, measure = read_memberships(adata, columns), Measure.of(adata)
     rates = np.full((adata.n_obs, len(columns)), np.nan, dtype=np.float32)
     rates[found.cells, found.regions] = found.rates[found.regions, found.states]
 
@@ -74,7 +75,7 @@ def memberships(
     cell_bars = annotations(adata, keys)
     used = sum(len(bar.categories or ()) for bar in cell_bars)
     region_bars = annotations(adata, slots.MIXTURE_MODULE if (modules >= 0).any() else None, "var", skip=used)
-    figure = heatmap(
+    matrix = heatmap(
         rates[np.ix_(rows, across)],
         Side(counted(adata.n_obs, "cell"), adata.obs_names[rows].to_numpy(), [bar[rows] for bar in cell_bars]),
         Side(
@@ -82,7 +83,8 @@ def memberships(
             adata.var_names[columns[across]].to_numpy(),
             [bar[columns[across]] for bar in region_bars],
         ),
-        scale_title="Rate of the state",
+        scale_title=f"{measure.title}\nof the cell's state",
+        vmax=measure.color_top(found.rates[found.regions, found.states]),
         ax=ax,
     )
-    return finish(figure, show)
+    return finish(whole_figure(matrix), show)

@@ -8,10 +8,10 @@ from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
 
 from .._data import slots
-from .._data.record import settings
 from .._data.selection import groups_of
 from .._support.docstrings import documented
-from ._colors import BLUE, GAP, MUTED, category_colors, rate_limit
+from ._colors import BLUE, GAP, MUTED, category_colors
+from ._scales import Measure
 from ._style import LINE, PANEL_SIZE, counted, finish, label, legend, panel
 
 MAX_LINES = 300
@@ -58,7 +58,7 @@ def profile(
     >>> scm.tl.profile(adata, adata.uns["truth"]["regions"])
     >>> ax = scm.pl.profile(adata, groupby="cell_type", show=False)
     """
-    settings(adata)
+    measure = Measure.of(adata)
     if key not in adata.uns or key not in adata.obsm or slots.PROFILE_COVERAGE.format(key) not in adata.obsm:
         raise ValueError(f"The AnnData has no profile named {key!r}. Run scm.tl.profile first.")
     made, rates, coverage = (
@@ -89,9 +89,11 @@ def profile(
     if groupby is not None and lines:
         legend(ax, lines, title=groupby)
     edge = kilobases[-1] + (kilobases[1] - kilobases[0]) / 2
-    ax.set(xlim=(-edge, edge), ylim=(0, rate_limit(np.concatenate([rates[rows].ravel(), *pooled]))))
+    # A shallow cell's line may run off the scale, and a group's may not.
+    top = max(measure.color_top(rates[rows]) * bool(len(rows)), measure.axis_top(np.array(pooled)))
+    ax.set(xlim=(-edge, edge), ylim=(0, top))
     title = f"{counted(int(made['n_features']), 'feature')}, {counted(adata.n_obs, 'cell')}"
-    label(ax, x=f"Distance from the feature's {made['anchor']} (kb)", y="Mean methylation", title=title)
+    label(ax, x=f"Distance from the feature's {made['anchor']} (kb)", y=f"Mean {measure.name}", title=title)
     return finish(ax, show)
 
 

@@ -10,13 +10,12 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from .._data import slots
 from .._data.cell_metrics import cell_metric
-from .._data.record import settings
 from .._support.docstrings import documented
 from ._colors import BLUE, MUTED, annotation
+from ._scales import Measure
 from ._style import PAGE_WIDTH, colorbar, compact, counted, finish, label, legend, new_figure, point_style, tidy
 
 _TITLES = {
-    slots.MEAN_METHYLATION: "Mean methylation",
     slots.MEAN_METHYLATION_CH: "Non-CpG methylation",
     slots.CONVERSION_RATE: "Conversion rate",
 }
@@ -57,9 +56,9 @@ def qc(
     --------
     >>> figure = scm.pl.qc(scm.datasets.simulate(), color="cell_type", show=False)
     """
-    settings(adata)
+    titles = {slots.MEAN_METHYLATION: f"Mean {Measure.of(adata).name}", **_TITLES}
     if metrics is None:
-        metrics = [key for key in _TITLES if key in adata.obs and adata.obs[key].notna().any()]
+        metrics = [key for key in titles if key in adata.obs and adata.obs[key].notna().any()]
     n_sites = cell_metric(adata, slots.N_SITES)
     if not (covered := n_sites > 0).any():
         raise ValueError("No cell has a call, so there is nothing to draw.")
@@ -80,7 +79,7 @@ def qc(
     for ax, (key, metric) in zip(axes[1:], values.items(), strict=True):
         ax.scatter(n_sites, metric, c=BLUE if colors is None else colors.colors, **point_style(len(n_sites)))
         ax.ticklabel_format(axis="y", useOffset=False)
-        label(ax, y=_TITLES.get(key, key))
+        label(ax, y=titles.get(key, key))
     for ax in axes:
         _sites_axis(ax, limits)
     if colors is not None and values:

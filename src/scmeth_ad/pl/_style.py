@@ -1,7 +1,7 @@
 """What all figures share: making and showing them, text, ticks, legends and colour bars.
 
-Colours are in `_colors`, and heat maps with their bars and trees in `_heatmap`. Sizes are those of a printed page, in
-inches and points. They are set on each artist, so matplotlib's global settings are never changed.
+Colours are in `_colors`, scales in `_scales`, and heat maps with their bars and trees in `_heatmap`. Sizes are those of
+a printed page, in inches and points. They are set on each artist, so matplotlib's global settings are never changed.
 
 A plot checks its input and computes first, so that a failed call leaves no figure open. Then::
 
@@ -13,11 +13,12 @@ A plot checks its input and computes first, so that a failed call leaves no figu
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, cast
 
 import matplotlib
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends import BackendFilter, backend_registry
@@ -44,13 +45,33 @@ MAX_LEGEND_ENTRIES = 40
 MIN_NAME_INCHES = 5.25 / 72
 """The least room along an axis for each of its names."""
 
-_LONGEST_LABEL = 40
+_LONGEST_LABEL = 48
+_VECTOR_FORMATS = ("pdf", "svg", "svgz", "eps", "ps")
+_EDITABLE_TEXT = {"pdf.fonttype": 42, "ps.fonttype": 42, "svg.fonttype": "none"}
+_PRINT_DPI = 300
 _Drawn = TypeVar("_Drawn", Axes, Figure)
+
+
+class PrintFigure(Figure):
+    """A figure whose vector files have editable text, and their dense parts at the resolution of print."""
+
+    def savefig(self, fname: Any, **options: Any) -> None:
+        settings: dict[Any, Any] = dict(_EDITABLE_TEXT)
+        kind = options.get("format") or str(fname).rpartition(".")[2]
+        if kind.lower() in _VECTOR_FORMATS and matplotlib.rcParams["savefig.dpi"] == "figure":
+            settings["savefig.dpi"] = _PRINT_DPI
+        with matplotlib.rc_context(settings):
+            super().savefig(fname, **options)
 
 
 def new_figure(size: tuple[float, float] = PANEL_SIZE) -> Figure:
     """An empty pyplot figure, laid out so that labels, legends and colour bars fit inside it."""
-    return plt.figure(figsize=size, layout="constrained")
+    return plt.figure(figsize=size, layout="constrained", FigureClass=PrintFigure)
+
+
+def whole_figure(ax: Axes) -> Figure:
+    """The figure that holds these axes, even if they are in a part of it."""
+    return cast(Figure, ax.get_figure(root=True))
 
 
 def close_ranks(figure: Figure, *, h_pad: float = 0.015) -> None:
@@ -97,13 +118,23 @@ def plain(text: object) -> str:
 
 def short(text: object) -> str:
     """Like `plain`, for a name in a tick or a legend: a very long one loses its middle."""
-    name, half = str(text), _LONGEST_LABEL // 2
-    return plain(name if len(name) <= _LONGEST_LABEL else f"{name[: half - 1]}…{name[-half:]}")
+    lines, half = str(text).split("\n"), _LONGEST_LABEL // 2
+    return plain("\n".join(x if len(x) <= _LONGEST_LABEL else f"{x[: half - 1]}…{x[-half:]}" for x in lines))
+
+
+def region_labels(table: pd.DataFrame, names: Iterable[object]) -> list[str]:
+    """The regions' names, each after its nearest gene and the distance to that, where the table has them."""
+    labels = []
+    genes = table.reindex(columns=["nearest_gene", "gene_distance"])
+    for name, (gene, distance) in zip(map(str, names), genes.itertuples(index=False), strict=True):
+        away = f" ({distance / 1000:,.{int(distance < 10_000)}f} kb)" if distance >= 100 else ""
+        labels.append(name if pd.isna(gene) or gene == name else f"{gene}{away}, {name}")
+    return labels
 
 
 def text_inches(names: Iterable[object]) -> float:
     """About how long the longest name is in the small font."""
-    return 0.6 * SMALL_FONT / 72 * max((len(short(name)) for name in names), default=0)
+    return 0.6 * SMALL_FONT / 72 * max((len(line) for name in names for line in short(name).split("\n")), default=0)
 
 
 def label(ax: Axes, *, x: str | None = None, y: str | None = None, title: str | None = None) -> None:
@@ -119,7 +150,7 @@ def label(ax: Axes, *, x: str | None = None, y: str | None = None, title: str | 
 def compact(number: float, _position: object = None) -> str:
     """A number in few characters, such as 0.05, 200k or 1.5M. It serves as a tick formatter."""
     factor, suffix = next(((f, s) for f, s in ((1e9, "G"), (1e6, "M"), (1e3, "k")) if abs(number) >= f), (1, ""))
-    return f"{number / factor:.4g}{suffix}".replace("-", "\N{MINUS SIGN}")
+    return f"{number / factor:.6g}{suffix}".replace("-", "\N{MINUS SIGN}")
 
 
 def counted(number: int, noun: str, *, of: int | None = None) -> str:

@@ -16,10 +16,11 @@ from .._genome.intervals import Intervals, Region, interval_names
 from .._methods.differential.shapes import running_mean
 from .._support.checks import whole_number
 from .._support.docstrings import documented
-from ._colors import MUTED, annotation, annotations, check_vmax, rate_limit
+from ._colors import MUTED, annotation, annotations
 from ._heatmap import Side, heatmap
 from ._locus_view import View
-from ._style import INK, colorbar, counted, finish, label, legend, panel, point_style
+from ._scales import Measure, check_vmax
+from ._style import INK, colorbar, counted, finish, label, legend, panel, point_style, region_labels, whole_figure
 
 
 @documented
@@ -86,13 +87,14 @@ def draw_trend(
     grid = np.unique(np.quantile(x, np.linspace(0, 1, 100), method="nearest"))
     mean, error = running_mean(x, y, weights, grid)
 
-    ax, style, top = panel(ax), point_style(len(x)), max(rate_limit(y), y.max())
+    measure = Measure.of(adata)
+    ax, style, top = panel(ax), point_style(len(x)), measure.axis_top(y)
     style["s"] = style["s"] * weights / weights.mean()
     ax.scatter(x, y, c=MUTED if marks is None else marks.colors, alpha=0.7, **style)
     ax.fill_between(grid, (mean - 1.96 * error).clip(0), (mean + 1.96 * error).clip(max=1), color=INK, alpha=0.15, lw=0)
     ax.plot(grid, mean, color=INK, linewidth=1.2)
     ax.set_ylim(-0.04 * top, 1.04 * top)
-    label(ax, x=key, y="Methylation", title=f"{title}, {counted(len(x), 'cell', of=adata.n_obs)}")
+    label(ax, x=key, y=measure.title, title=f"{title}, {counted(len(x), 'cell', of=adata.n_obs)}")
     if marks is not None and marks.scale is not None:
         colorbar(marks.scale, marks.name, ax=ax)
     elif marks is not None:
@@ -130,7 +132,7 @@ def trend_heatmap(
     color
         Further columns of `.obs` to show as bars.
     vmax
-        The top of the colour scale. By default 1, or less where all levels are low.
+        The top of the colour scale. By default 1 in CpG; in other contexts it follows the data.
     ax
         Axes to draw the matrix in.
     $show
@@ -162,11 +164,12 @@ def trend_heatmap(
     above = np.nan_to_num(means - means.mean(axis=1, keepdims=True)).clip(0)
     rows = np.argsort(above @ grid / (above.sum(axis=1) + 1e-12), kind="stable")
     shown = np.array([np.interp(places, grid, row) for row in means]) if smooth else np.where(reads, shares, np.nan)
-    names = interval_names(top).to_numpy()
-    if "nearest_gene" in top:
-        names = np.where(top["nearest_gene"].isna(), names, top["nearest_gene"].astype(str) + ", " + names)
+    regions, measure = Side("", np.array(region_labels(top, interval_names(top)))[rows]), Measure.of(adata)
     columns = Side(f"{counted(len(cells), 'cell')} by {key}", [""] * len(cells), bars)
-    return finish(heatmap(shown[rows], Side("", names[rows]), columns, ax=ax, vmax=vmax or rate_limit(shown)), show)
+    matrix = heatmap(
+        shown[rows], regions, columns, scale_title=measure.title, ax=ax, vmax=measure.color_top(shown, vmax)
+    )
+    return finish(whole_figure(matrix), show)
 
 
 def _shares(adata: AnnData, regions: Intervals) -> tuple[np.ndarray, np.ndarray]:

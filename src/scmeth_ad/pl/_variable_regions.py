@@ -1,6 +1,7 @@
 """The heat map of cells by variable regions."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from anndata import AnnData
@@ -11,15 +12,15 @@ from matplotlib.figure import Figure
 from .._data import slots
 from .._data.counts import get_counts, reduce_over_cells
 from .._data.layers import require_counts
-from .._data.record import is_non_cpg
 from .._data.selection import MaskVar, variable_or_all
 from .._methods.smallwood.rates import rate, variability, weighted_moments
 from .._support.checks import whole_number
 from .._support.docstrings import documented
 from .._support.memory import require_memory
-from ._colors import check_vmax, rate_limit, with_gaps
+from ._colors import with_gaps
 from ._heatmap import Side, heatmap
-from ._style import counted, finish
+from ._scales import Measure, check_vmax
+from ._style import counted, finish, whole_figure
 from ._trees import MAX_CELLS, Excerpt, bars_for, cells_title, has_tree, sample_cells
 
 _DEFAULT_TOP = 1000
@@ -64,7 +65,7 @@ def variable_regions(
     cmap
         A matplotlib colour map.
     vmax
-        The top of the colour scale: by default 1, or less where nearly all rates are low.
+        The top of the colour scale: by default 1 in CpG; in other contexts it follows the data.
     max_cells
         Of more cells than this without a stored tree, a random subsample is drawn, and the figure says so.
     rng
@@ -108,10 +109,11 @@ def variable_regions(
 
     methylated, unmethylated = (layer.toarray() for layer in get_counts(excerpt.adata, excerpt.places(shown)))
     total = np.where(methylated + unmethylated > 0, methylated + unmethylated, np.nan)
-    rates = methylated / total if is_non_cpg(adata) else rate(methylated, total - methylated)
-    vmax = rate_limit(rates) if vmax is None else vmax
-    figure = heatmap(rates, cells, regions, cmap=colormap, vmax=vmax, size=figsize, ax=ax)
-    return finish(figure, show) if ax is None else finish(ax, show)
+    measure = Measure.of(adata)
+    rates = rate(methylated, total - methylated) if measure.is_cpg else methylated / total
+    scale: dict[str, Any] = {"scale_title": measure.title, "cmap": colormap, "vmax": measure.color_top(rates, vmax)}
+    matrix = heatmap(rates, cells, regions, size=figsize, ax=ax, **scale)
+    return finish(whole_figure(matrix), show) if ax is None else finish(ax, show)
 
 
 def _most_variable(adata: AnnData, columns: np.ndarray, n_top: int) -> np.ndarray:

@@ -12,6 +12,7 @@ from .._support.checks import check_probability
 from .._support.docstrings import documented
 from ..get._markers import markers
 from ._colors import BLUE, MUTED, RED
+from ._scales import Measure
 from ._style import INK, LINE, PAGE_WIDTH, finish, label, legend, new_figure, panel, point_style, tidy
 
 _MAX_PANELS = 60
@@ -56,15 +57,17 @@ def volcano(
     """
     check_probability("alpha", alpha)
     tables = _by_group(data if isinstance(data, pd.DataFrame) else markers(data, group, key=key), group)
+    # A table does not say which context it is of.
+    what = "methylated share" if isinstance(data, pd.DataFrame) else Measure.of(data).name
     if len(tables) == 1:
-        return finish(_draw(panel(ax), *tables[0], alpha), show)
+        return finish(_draw(panel(ax), *tables[0], alpha, what), show)
     if ax is not None or len(tables) > _MAX_PANELS:
         raise ValueError(f"There are {len(tables)} groups, too many for these axes. Choose one with group=.")
     n_columns = 2 if len(tables) in (2, 4) else 3
     n_rows = -(-len(tables) // n_columns)
     figure = new_figure((PAGE_WIDTH, 2.5 * n_rows))
     for place, (name, table) in enumerate(tables, 1):
-        _draw(tidy(figure.add_subplot(n_rows, n_columns, place)), name, table, alpha)
+        _draw(tidy(figure.add_subplot(n_rows, n_columns, place)), name, table, alpha, what)
     return finish(figure, show)
 
 
@@ -79,7 +82,7 @@ def _by_group(table: pd.DataFrame, group: str | int | None) -> list[tuple[str, p
     return [(name, rows) for name, rows in tables.items() if group is None or name == str(group)]
 
 
-def _draw(ax: Axes, group: str, table: pd.DataFrame, alpha: float) -> Axes:
+def _draw(ax: Axes, group: str, table: pd.DataFrame, alpha: float, what: str) -> Axes:
     reference = f" against {table['reference'].iloc[0]}" if "reference" in table and len(table) else ""
     reference = f"Along {table['variable'].iloc[0]}" if "variable" in table and len(table) else reference
     table = table[table["pvalue"].notna() & table["difference"].notna()]
@@ -93,7 +96,7 @@ def _draw(ax: Axes, group: str, table: pd.DataFrame, alpha: float) -> Axes:
     ax.axvline(0, color=INK, linewidth=LINE, zorder=0)
     reach = 1.08 * (np.abs(x).max(initial=0) or 1)
     ax.set(xlim=(-reach, reach), ylim=(0, 1.4 * max(y.max(initial=0), 1)))
-    what = "dispersion" if "dispersion_group" in table else "methylation"
+    what = "dispersion" if "dispersion_group" in table else what
     label(ax, x=f"Difference in {what}", y="\N{MINUS SIGN}log10 p-value", title=group + reference)
     entries = {f"{chosen.sum():,} {name}": color for name, (chosen, color) in kinds.items()}
     legend(ax, entries, title=f"q < {alpha:g}", loc="upper left")

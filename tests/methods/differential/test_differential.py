@@ -393,7 +393,7 @@ def test_marker_plot_shows_gaps_as_gaps():
     m = np.minimum(n, np.column_stack([np.where(groups == "a", 0, 4), np.where(groups == "b", 1, 3)]))
     adata = from_counts(m, n, g=groups)
     scm.tl.rank_regions_groups(adata, "g", direction="lower")
-    shown = matrix_of(scm.pl.markers(adata, n_top=1, show=False))
+    shown = matrix_of(scm.pl.markers(adata, n_top=1, scale=False, show=False))
     np.testing.assert_array_equal(shown.filled(np.nan), [[0, 0.75], [1, 0.25], [np.nan, 0.75]])
 
 

@@ -1,4 +1,4 @@
-"""What a locus plot draws, from one pass over the calls of its range."""
+"""What a locus plot draws, from the calls of its range."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from ..._calls.counting import Unit, count_tiles
 from ..._calls.stripes import Stripe
 from ..._genome.chromosomes import split_keys
 from ..._genome.intervals import Intervals
-from ..._genome.tile import Tile, stack
+from ..._genome.tile import stack
 from ..._support.checks import whole_number
 from ..smallwood.rates import Variability, rate, variability, weight
 
@@ -17,6 +17,9 @@ MAX_WINDOWS = 5000
 
 _STEPS_PER_WINDOW = 5
 _SMALLEST_WINDOW = 100
+_SURVEY_BINS = 2000
+_WIDE_GAP = 0.15
+"""A gap of this share of the view parts the calls around a region from others."""
 
 
 @dataclass(frozen=True)
@@ -28,12 +31,19 @@ class Windows:
     step: int
 
     @classmethod
-    def over(cls, start: int, end: int, size: int | None, step: int | None, usual: tuple[int, int]) -> "Windows":
-        """Those whose middles span `[start, end)`. By default the `usual` size and step, if they suit that width."""
+    def over(
+        cls, start: int, end: int, size: int | None, step: int | None, usual: tuple[int, int], least: float = 0
+    ) -> "Windows":
+        """Those whose middles span `[start, end)`.
+
+        By default they have the `usual` size and step, if those suit that width, and are at `least` so wide, if ten
+        of them fit.
+        """
         if size is None:
             size, across = usual[0], (end - start) / usual[0]
             if not 10 <= across <= 200:
-                size = max(_round_down((end - start) / (10 if across < 10 else 80)), _SMALLEST_WINDOW)
+                size = _round_down((end - start) / (10 if across < 10 else 80))
+            size = max(size, _round_down(min(2 * least, (end - start) / 10)), _SMALLEST_WINDOW * (size != usual[0]))
         size = whole_number("size", size, maximum=2**32)
         if step is None:
             step = usual[1] if size == usual[0] else size // _STEPS_PER_WINDOW
@@ -144,13 +154,46 @@ def _curve(sums: np.ndarray, of_all: Variability | None, plain_shares: bool) -> 
     return Curve(found, np.where(degrees < 1e-9, 1, margin))  # one cell says nothing of the others
 
 
-def single_calls(calls: Calls, start: int, stop: int, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
-    """The cell, position and methylated share of each call in a range of keys; None if there are more than `most`."""
-    parts: list[Tile] = []
-    for tile in calls.tiles(start, stop):
-        most -= len(tile.keys)
-        if most < 0:
-            return None
-        parts.append(tile)
-    whole = stack(parts)
+@dataclass(frozen=True)
+class Survey:
+    """Where in a range of positions the calls lie: their number, and the sum of their shares, between `edges`."""
+
+    edges: np.ndarray
+    n_calls: np.ndarray
+    shares: np.ndarray
+
+    @classmethod
+    def of(cls, calls: Calls, origin: int, start: int, end: int) -> "Survey":
+        width = -(-(end - start) // _SURVEY_BINS)
+        edges = np.append(np.arange(start, end, width), end)
+        sums = np.zeros((2, len(edges) - 1))
+        for tile in calls.tiles(origin + start, origin + end):
+            bins = (tile.keys - (origin + start)) // width
+            sums += [np.bincount(bins, values, sums.shape[1]) for values in (None, tile.share)]
+        return cls(edges, *sums)
+
+    def zoomed(self, core: tuple[int, int]) -> "Survey":
+        """The stretch with the calls in and around `core`, if most of the range lies outside it."""
+        covered, n_bins = np.flatnonzero(self.n_calls), len(self.n_calls)
+        if not len(covered):
+            return self
+        runs = np.split(covered, np.flatnonzero(np.diff(covered) > _WIDE_GAP * n_bins) + 1)
+        runs = [run for run in runs if self.edges[run[0]] < core[1] and self.edges[run[-1] + 1] > core[0]]
+        if not runs:  # that the core has no calls is what there is to see
+            return self
+        first, stop = runs[0][0], runs[-1][-1] + 1
+        pad = max((stop - first) // 20, _SMALLEST_WINDOW // 2 // (self.edges[1] - self.edges[0]), 1)
+        first, stop = max(first - pad, 0), min(stop + pad, n_bins)
+        if 2 * (stop - first) > n_bins:
+            return self
+        return Survey(self.edges[first : stop + 1], self.n_calls[first:stop], self.shares[first:stop])
+
+    def bases_for(self, n_methylated: float) -> float:
+        """The length in which all cells together have so many methylated calls."""
+        return float(n_methylated * np.ptp(self.edges) / max(self.shares.sum(), 1))
+
+
+def single_calls(calls: Calls, start: int, stop: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The cell, position and methylated share of each call in a range of keys."""
+    whole = stack(list(calls.tiles(start, stop)))
     return whole.entry_rows, split_keys(whole.keys)[1], whole.share

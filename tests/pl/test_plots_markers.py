@@ -1,0 +1,74 @@
+"""Which regions the figure of markers shows, and how."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import scmeth_ad as scm
+
+GROUPS = np.repeat(["a", "b", "c"], 20)
+
+
+def ranked(levels, depth, context="CG", **options):
+    """From the levels of groups x regions of 1 kb, which lie 10 kb apart."""
+    rates = np.repeat(levels, 20, axis=0)
+    methylated, starts = np.random.default_rng(0).binomial(depth, rates), 10_000 * np.arange(rates.shape[1])
+    var = pd.DataFrame({"chrom": "chr1", "start": starts, "end": starts + 1000}, [f"r{x}" for x in starts // 10_000])
+    obs = pd.DataFrame({"g": GROUPS}, [f"cell{x}" for x in range(60)])
+    adata = scm.io.from_counts(methylated, depth - methylated, obs=obs, var=var, context=context)
+    scm.tl.rank_regions_groups(adata, "g", **{"direction": "lower", **options})
+    return adata
+
+
+@pytest.fixture(scope="module")
+def two_markers():
+    levels = np.full((3, 12), 0.8)
+    levels[0, 3], levels[1, 7] = 0.1, 0.4
+    return ranked(levels, 10)
+
+
+def matrix(figure):
+    return next(ax for ax in figure.axes if ax.get_label() == "matrix")
+
+
+def columns(ax):
+    return [text.get_text() for text in ax.get_xticklabels()]
+
+
+def test_only_significant_markers_are_shown_each_on_its_own_scale(two_markers):
+    ax = matrix(scm.pl.markers(two_markers))
+    assert columns(ax) == ["r3", "r7"]
+    assert ax.get_xlabel().replace("\n", " ").endswith("No significant marker with lower methylation (q ≤ 0.05) for c.")
+    shares = pd.DataFrame(two_markers[:, ["r3", "r7"]].layers["methylated"].toarray() / 10).groupby(GROUPS).mean()
+    np.testing.assert_allclose(ax.images[0].get_array(), (shares - shares.min()) / np.ptp(shares, axis=0), atol=1e-6)
+    np.testing.assert_allclose([float(text.get_text()) for text in ax.texts], 100 * shares.stack(), atol=0.501)
+    plain = matrix(scm.pl.markers(two_markers, vmax=0.9)).images[0]
+    np.testing.assert_allclose(plain.get_array(), shares, rtol=1e-6)
+    assert plain.get_clim() == (0, 0.9)
+    assert len(columns(matrix(scm.pl.markers(two_markers, n_top=2, max_qvalue=None)))) == 6
+
+
+def test_without_any_marker_the_figure_says_so(two_markers):
+    (ax,) = scm.pl.markers(two_markers, max_qvalue=1e-300).axes
+    assert not ax.images
+    assert "for a, b, c." in ax.get_title("left").replace("\n", " ")
+
+
+def test_genes_are_named_with_their_distance(two_markers):
+    genes = pd.DataFrame(
+        {"chrom": "chr1", "start": [30_500, 95_999], "end": [31_500, 99_000], "name": ["Sox2", "Pax6"]}
+    )
+    expected = ["Sox2\nr3", "Pax6 (25 kb)\nr7"]
+    assert columns(matrix(scm.pl.markers(two_markers, genes=genes))) == expected
+    assert columns(matrix(scm.pl.markers(scm.tl.annotate(two_markers, genes, copy=True)))) == expected
+
+
+def test_a_marker_of_ch_shows_in_the_group_with_the_highest_global_level():
+    levels = np.outer([0.01, 0.06, 0.07], np.ones(40))
+    levels[2, 5] = 0.02  # a loss, which leaves it above the first group
+    ax = matrix(scm.pl.markers(ranked(levels, 2000, "CH", groups="c"), n_top=1, max_qvalue=None))
+    assert columns(ax) == ["r5"]
+    assert ax.images[0].get_array()[2, 0] == pytest.approx(0)
+    assert ax.images[0].get_array()[:2].min() > 0.5
+    assert ax.get_xlabel() == "Numbers: mean CH methylation (%)."
+    assert [round(float(text.get_text())) for text in ax.texts] == [1, 6, 2]
