@@ -66,7 +66,7 @@ def test_genes_are_named_with_their_distance(two_markers):
 def test_a_marker_of_ch_shows_in_the_group_with_the_highest_global_level():
     levels = np.outer([0.01, 0.06, 0.07], np.ones(40))
     levels[2, 5] = 0.02  # a loss, which leaves it above the first group
-    ax = matrix(scm.pl.markers(ranked(levels, 2000, "CH", groups="c"), n_top=1, max_qvalue=None))
+    ax = matrix(scm.pl.markers(ranked(levels, 2000, "CH", groups="c", mask_var=np.arange(40) == 5), max_qvalue=None))
     assert columns(ax) == ["r5"]
     assert ax.images[0].get_array()[2, 0] == pytest.approx(0)
     assert ax.images[0].get_array()[:2].min() > 0.5
