@@ -12,12 +12,13 @@ import scmeth_ad as scm
 SITES = [[[3, 0, 70_000, 0], [0, 0, 0, 1]], [[1, 2, 0, 0], [1, 0, 0, 1]]]
 
 
-@pytest.fixture(params=["format_1.zip"])
+@pytest.fixture(params=["format_1.zip", "store_format_2.zip"])
 def folder(request, tmp_path):
     shutil.unpack_archive(Path(__file__).parent / "data" / request.param, tmp_path)
     return tmp_path
 
 
+@pytest.mark.parametrize("folder", ["format_1.zip"], indirect=True)
 @pytest.mark.parametrize("name", ["memory.h5ad", "stored.h5ad"])
 def test_h5ad(folder, name):
     adata = scm.io.read_h5ad(folder / name)
@@ -40,8 +41,10 @@ def test_store_takes_more_cells(folder):
     assert list(adata.obs_names) == ["a", "b", "c"]
     np.testing.assert_array_equal(plain.counts(scm.get.sites(adata[:2])), SITES)
     assert list(scm.get.sites(adata[2]).var["start"]) == [7]
+    assert '"format_version": 2' in (folder / "calls.zarr" / "zarr.json").read_text()
 
 
+@pytest.mark.parametrize("folder", ["format_1.zip"], indirect=True)
 def test_store_without_its_manifest_is_left_alone(folder):
     (folder / "calls.zarr" / "zarr.json").unlink()
     with pytest.raises(ValueError, match="nothing else says how"):

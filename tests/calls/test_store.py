@@ -17,7 +17,7 @@ from filelock import FileLock
 
 import scmeth_ad as scm
 from scmeth_ad._calls.cell import CellCalls
-from scmeth_ad._calls.store import batch, importing
+from scmeth_ad._calls.store import batch, importing, pages
 
 
 @pytest.fixture
@@ -49,8 +49,8 @@ def snapshot(folder):
 
 
 def test_a_store_holds_the_calls(cells, store, monkeypatch, tiny_chunks):
-    monkeypatch.setattr("scmeth_ad._calls.store.batch.BLOCK_CALLS", 7)
-    monkeypatch.setattr("scmeth_ad._calls.store.batch.CHUNK_CALLS", 64)
+    monkeypatch.setattr(pages, "PAGE_CALLS", 7)
+    monkeypatch.setattr(pages, "SORTED_CALLS", 30)
     monkeypatch.setattr(importing, "BATCH_CALLS", 100)
     (cells / "empty.cov").touch()
     with pytest.warns(UserWarning, match="empty"):
@@ -161,13 +161,13 @@ def edit(file, pattern, replacement):
 @pytest.mark.parametrize(
     ("file", "pattern", "replacement"),
     [
-        ("batches/*/zarr.json", r'"blocks": \[0', '"blocks": [7'),
+        ("batches/*/zarr.json", r'"sample": \[', '"sample": [7'),
         ("batches/*/zarr.json", r'"chr2"', '"chr3"'),
         ("batches/*/zarr.json", r'"n_methylated": ', '"n_methylated": 1'),
         ("batches/*/zarr.json", r'"checksum"', '"checksun"'),
         ("batches/*/zarr.json", r'"options"', '"optiona"'),
         ("batches/*/zarr.json", r'"sample".*', ""),
-        ("batches/*/calls/zarr.json", r'"shape": \[2', '"shape": [1'),
+        ("batches/*/pages/zarr.json", r'"shape": \[\d+', '"shape": [0'),
         ("zarr.json", r'"CG"', '"CH"'),
         ("zarr.json", r'"cells".*', ""),
     ],
@@ -227,12 +227,18 @@ def test_a_full_disk_spoils_nothing(cells, store, monkeypatch):
     assert_same_calls(scm.io.open(store), scm.io.read(cells))
 
 
-@pytest.mark.parametrize("array", ["calls", "offsets"])
-@pytest.mark.parametrize("damage", [os.remove, lambda path: os.truncate(path, 30)])
+def change_a_byte(path):
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+
+
+@pytest.mark.parametrize("array", ["calls", "pages"])
+@pytest.mark.parametrize("damage", [os.remove, lambda path: os.truncate(path, 30), change_a_byte])
 def test_a_damaged_store_is_not_read_as_zeros(cells, store, array, damage):
     adata = scm.io.read(cells, store=store)
     damage(next(path for path in store.glob(f"batches/*/{array}/c/**/*") if path.is_file()))
-    batch.open_batch.cache_clear()  # as in a later process; this one holds the offsets from before the damage
+    batch.open_batch.cache_clear()  # as in a later process; this one holds the table from before the damage
     with pytest.raises(OSError, match="damaged"):
         scm.pp.window_counts(adata)
 
@@ -240,9 +246,9 @@ def test_a_damaged_store_is_not_read_as_zeros(cells, store, array, damage):
 def test_newer_formats_are_refused(cells, store):
     adata = scm.io.read(cells, store=store)
     group = zarr.open_group(store)
-    assert group.attrs["scmeth_ad_calls"]["format_version"] == adata.uns["scmeth"]["format_version"] == 1
-    group.attrs["scmeth_ad_calls"] = {"format_version": 2}
-    adata.uns["scmeth"]["format_version"] = 2
+    assert group.attrs["scmeth_ad_calls"]["format_version"] == 2
+    group.attrs["scmeth_ad_calls"] = {"format_version": 3}
+    adata.uns["scmeth"]["format_version"] += 1
     for call in (lambda: scm.io.open(store), lambda: scm.pp.window_counts(adata)):
         with pytest.raises(ValueError, match="Upgrade"):
             call()
@@ -345,13 +351,3 @@ def test_a_failed_write_keeps_the_old_file(saved):
     with pytest.raises(Exception, match="unwritable"):
         scm.io.write(adata, file)
     assert snapshot(file.parent) == before
-
-
-def test_a_locus_reads_a_small_part_of_the_store(tmp_path, store, monkeypatch):
-    monkeypatch.setattr("scmeth_ad._calls.store.batch.BLOCK_CALLS", 1000)
-    scm.datasets.simulate(20, path=tmp_path / "cells")
-    adata = scm.io.read(tmp_path / "cells", store=store, n_jobs=1)
-    n_read, get = [], zarr.Array.__getitem__
-    monkeypatch.setattr(zarr.Array, "__getitem__", lambda *args: (found := get(*args), n_read.append(found.size))[0])
-    scm.pl.locus(adata, "chr1:100000-110000", show=False)
-    assert 0 < sum(n_read) / 2 < adata.obs["n_sites"].sum() / 5

@@ -6,7 +6,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._genome.chromosomes import SEX_AND_MITOCHONDRIAL, Genome, split_keys
+from .._genome.intervals import Intervals
+from .._genome.overlaps import find_overlaps
 from .._genome.sites import SiteIndex
+from .._genome.spans import offsets, span_indices
 from .._genome.tile import Tile
 
 
@@ -29,6 +32,22 @@ class Calls(ABC):
     def tiles(self, start: int, stop: int) -> Iterator[Tile]:
         """The calls with keys in `[start, stop)`. Each cell is in exactly one tile, in no promised order."""
 
+    def tiles_within(self, spans: Intervals) -> Iterator[Tile]:
+        """Like `tiles`, for sorted, disjoint spans."""
+        for tile in self.tiles(*((int(spans.starts[0]), int(spans.ends[-1])) if len(spans) else (0, 0))):
+            found = find_overlaps(tile, spans)
+            entries, indptr = span_indices(found.first, found.stop), offsets(found.n_sites)[found.indptr]
+            yield Tile(tile.rows, indptr, tile.keys[entries], tile.methylated[entries], tile.unmethylated[entries])
+
+    @property
+    def spilled_calls(self) -> float:
+        """About how many calls beyond a range's ends are unpacked with it."""
+        return 0
+
+    def in_sequence(self) -> "Calls":
+        """The same calls, for one thread to read along the genome: what spills from one range serves the next."""
+        return self
+
     @abstractmethod
     def take(self, rows: np.ndarray) -> "Calls":
         """The calls of these cells, in this order."""
@@ -45,6 +64,10 @@ class Calls(ABC):
         """A mask of the keys outside X, Y and the mitochondria; of all, if the data have nothing else."""
         used = ~self.genome.matching(SEX_AND_MITOCHONDRIAL)
         return used[split_keys(keys)[0]] | ~used.any()
+
+
+def one_span(start: int, stop: int) -> Intervals:
+    return Intervals(np.array([start], dtype=np.int64), np.array([stop], dtype=np.int64))
 
 
 def index_tiles(tiles: Iterator[Tile]) -> SiteIndex:

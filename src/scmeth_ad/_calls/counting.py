@@ -15,6 +15,7 @@ from .._support.jit import kernel
 from .._support.memory import available_bytes, require_memory
 from .._support.parallel import map_ordered
 from .base import Calls
+from .filtering import near
 from .matrices import Piece, assemble
 from .stripes import Stripe, map_regions, map_stripes
 
@@ -56,7 +57,7 @@ def count_tiles(stripe: Stripe, regions: Intervals, unit: Unit) -> Iterator[Tile
 
 
 def _overlaps(stripe: Stripe, regions: Intervals, unit: Unit) -> Iterator[Overlaps]:
-    tiles = stripe.calls.tiles(stripe.start, stripe.stop)
+    tiles = near(stripe, regions, most_share=0.5).calls.tiles(stripe.start, stripe.stop)
     return iter_overlaps((in_unit(tile, unit) for tile in tiles), regions)
 
 

@@ -1,13 +1,10 @@
 """Dropping some of a stripe's calls, before anything is computed from them."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
 
 import numpy as np
 
 from .._genome.intervals import Intervals
-from .._genome.overlaps import find_overlaps
-from .._genome.spans import offsets, span_indices
 from .._genome.tile import Tile
 from .base import Calls
 from .stripes import Stripe
@@ -15,7 +12,7 @@ from .stripes import Stripe
 
 def filtered(stripe: Stripe, select: Callable[[Tile], Tile]) -> Stripe:
     """The stripe with only the calls that `select` leaves in each tile."""
-    return Stripe(_FilteredCalls(stripe.calls, select), stripe.start, stripe.stop, stripe.margin)
+    return Stripe(_FilteredCalls(stripe.calls, select, None), stripe.start, stripe.stop, stripe.margin)
 
 
 def near(stripe: Stripe, regions: Intervals, *, most_share: float = np.inf) -> Stripe:
@@ -26,27 +23,25 @@ def near(stripe: Stripe, regions: Intervals, *, most_share: float = np.inf) -> S
     spans = Intervals((regions.starts - stripe.margin).clip(0), regions.ends + stripe.margin).merged()[0]
     if (spans.ends - spans.starts).sum() > most_share * (stripe.stop - stripe.start):
         return stripe
-    return filtered(stripe, partial(_within, spans))
-
-
-def _within(regions: Intervals, tile: Tile) -> Tile:
-    """The calls in sorted, disjoint regions."""
-    overlaps = find_overlaps(tile, regions)
-    entries = span_indices(overlaps.first, overlaps.stop)
-    indptr = offsets(overlaps.n_sites)[overlaps.indptr]
-    return Tile(tile.rows, indptr, tile.keys[entries], tile.methylated[entries], tile.unmethylated[entries])
+    return Stripe(_FilteredCalls(stripe.calls, None, spans), stripe.start, stripe.stop, stripe.margin)
 
 
 class _FilteredCalls(Calls):
-    def __init__(self, calls: Calls, select: Callable[[Tile], Tile]) -> None:
-        self.whole, self.select = calls, select
+    def __init__(self, calls: Calls, select: Callable[[Tile], Tile] | None, spans: Intervals | None) -> None:
+        self.whole, self.select, self.spans = calls, select, spans
         self.genome, self.calls_per_cell, self.on_disk = calls.genome, calls.calls_per_cell, calls.on_disk
 
     def tiles(self, start: int, stop: int) -> Iterator[Tile]:
-        return map(self.select, self.whole.tiles(start, stop))
+        if self.spans is None:
+            tiles = self.whole.tiles(start, stop)
+        else:
+            tiles = self.whole.tiles_within(
+                Intervals(self.spans.starts.clip(start, stop), self.spans.ends.clip(start, stop))
+            )
+        return tiles if self.select is None else map(self.select, tiles)
 
     def take(self, rows: np.ndarray) -> Calls:
-        return _FilteredCalls(self.whole.take(rows), self.select)
+        return _FilteredCalls(self.whole.take(rows), self.select, self.spans)
 
     def sample_keys(self) -> np.ndarray:
         return self.whole.sample_keys()

@@ -6,11 +6,13 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from .._genome.chromosomes import Genome
-from .._genome.spans import find_in_rows, groups_within, offsets, span_indices
+from .._genome.intervals import Intervals
+from .._genome.spans import find_in_rows, groups_within, offsets
 from .._genome.tile import Tile
+from .._support.jit import kernel
 from .._support.memory import require_memory
 from .._support.parallel import map_ordered
-from .base import Calls
+from .base import Calls, one_span
 from .cell import CellCalls, CellSource, load_together
 from .codes import decode
 from .numbering import number_sites
@@ -32,16 +34,23 @@ class CallsInMemory(Calls):
         self.calls_per_cell = np.diff(codes.indptr).astype(np.int64)
 
     def tiles(self, start: int, stop: int) -> Iterator[Tile]:
-        codes = self.codes
-        firsts, stops = (
-            find_in_rows(codes.indptr, codes.indices, site) for site in np.searchsorted(self.site_keys, [start, stop])
-        )
-        lengths = stops - firsts
-        for cells in groups_within(lengths, TILE_CALLS):
-            entries = span_indices(firsts[cells], stops[cells])
-            keys = self.site_keys.take(codes.indices.take(entries))
-            rows = np.arange(cells.start, cells.stop)
-            yield Tile(rows, offsets(lengths[cells]), keys, *decode(codes.data.take(entries)))
+        return self.tiles_within(one_span(start, stop))
+
+    def tiles_within(self, spans: Intervals) -> Iterator[Tile]:
+        matrix = self.codes
+        edges = np.searchsorted(self.site_keys, np.column_stack([spans.starts, spans.ends]).ravel())
+        low, high = (int(edges[0]), int(max(edges[0], edges[-1]))) if len(edges) else (0, 0)
+        site_keys, share = self.site_keys[low:high], 1.0
+        if len(spans) > 1 and high > low:
+            wanted = np.repeat(np.arange(len(edges) - 1) % 2 == 0, np.diff(edges))
+            site_keys, share = np.where(wanted, site_keys, -1), max(wanted.mean(), 1 / 16)
+        firsts, stops = (find_in_rows(matrix.indptr, matrix.indices, site) for site in (low, high))
+        for cells in groups_within(stops - firsts, TILE_CALLS / share):
+            size, indptr = (stops[cells] - firsts[cells]).sum(), np.zeros(cells.stop - cells.start + 1, dtype=np.int64)
+            keys, codes = np.empty(size, dtype=np.int64), np.empty(size, dtype=matrix.dtype)
+            _gather(firsts[cells], stops[cells], matrix.indices, matrix.data, low, site_keys, indptr, keys, codes)
+            keys = keys if indptr[-1] == size else keys[: indptr[-1]].copy()
+            yield Tile(np.arange(cells.start, cells.stop), indptr, keys, *decode(codes[: indptr[-1]]))
 
     def take(self, rows: np.ndarray) -> "CallsInMemory":
         return CallsInMemory(self.genome, self.site_keys, self.codes[rows])
@@ -58,6 +67,28 @@ class CallsInMemory(Calls):
             keys = self.site_keys[self.codes.indices[first:stop]]
             bounds = self.genome.bounds(keys)
             yield CellCalls(self.genome.names, bounds, keys.astype(np.uint32), self.codes.data[first:stop], {})
+
+
+@kernel
+def _gather(
+    firsts: np.ndarray,
+    stops: np.ndarray,
+    sites: np.ndarray,
+    all_codes: np.ndarray,
+    first_site: int,
+    site_keys: np.ndarray,
+    indptr: np.ndarray,
+    keys: np.ndarray,
+    codes: np.ndarray,
+) -> None:
+    """Each cell's calls `firsts:stops`, without those whose site has a negative key."""
+    found = 0
+    for cell in range(len(firsts)):
+        for call in range(np.uint64(firsts[cell]), np.uint64(stops[cell])):
+            key = site_keys[np.uint64(sites[call] - first_site)]
+            keys[np.uint64(found)], codes[np.uint64(found)] = key, all_codes[call]
+            found += key >= 0
+        indptr[cell + 1] = found
 
 
 def load_cells(sources: Sequence[Sequence[CellSource]], *, n_jobs: int | None, progress: bool) -> list[list[CellCalls]]:

@@ -63,7 +63,9 @@ def map_ordered(
         tqdm(total=len(items), desc=progress, disable=hidden, delay=progress_delay, leave=False) as bar,
     ):
         if client:
-            results = _in_order(partial(client.submit, _call, pure=False), function, items, 2 * n_workers(n_jobs) + 16)
+            # The function holds what all tasks share, so each worker gets it once.
+            shared = client.submit(_unchanged, function, pure=False)
+            results = _in_order(partial(client.submit, _call, pure=False), shared, items, 2 * n_workers(n_jobs) + 16)
         elif width > 1 and len(items) > 1:
             results = _in_order(pool.submit, function, items, 2 * width)
         else:
@@ -76,6 +78,10 @@ def map_ordered(
 def _is_watched(stream: TextIO | None) -> bool:
     """Whether it is a terminal or a notebook. In a log, each state of a bar would stay."""
     return stream is not None and (stream.isatty() or type(stream).__module__.startswith(("ipykernel", "marimo")))
+
+
+def _unchanged(function: Callable[[Item], Result]) -> Callable[[Item], Result]:
+    return function
 
 
 def _call(function: Callable[[Item], Result], item: Item) -> Result:

@@ -1,32 +1,29 @@
 """A batch: some cells' calls as one Zarr group, which never changes once written.
 
-The genome is cut into blocks that do not cross chromosomes. `calls` holds block after block, and within a block cell
-after cell, so one slice serves a genomic range; `offsets[block * n_cells + cell]` says where each run starts. Row 0 of
-`calls` is the distance from the run's previous call, or from the block's start, and row 1 the coded counts.
+Zarr takes a millisecond for each chunk, so the array `calls` is one chunk of bytes, from which pages are read directly.
 """
 
 import hashlib
 import json
+import sys
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property, lru_cache
+from contextlib import contextmanager
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import zarr
-from zarr.codecs import BloscCodec, Crc32cCodec
+from zarr.codecs import Crc32cCodec
 
-from ..._genome.chromosomes import Genome, canonical, make_keys, split_keys
-from ..._genome.spans import groups_within, offsets
-from ..._genome.tile import Tile
-from ..._support.jit import kernel
-from .. import in_memory
+from ..._genome.chromosomes import POSITION_BITS, Genome, canonical, make_keys
+from ..._genome.intervals import Intervals
+from ..._genome.spans import offsets
 from ..cell import CellCalls, CellSource
-from ..codes import decode
+from .blocks import Blocks
+from .pages import Pages, Runs, Unpacked, make_pages
 
-BLOCK_CALLS = 2**15
-CHUNK_CALLS = 2**17
 _SAMPLE_SIZE = 1024
 
 
@@ -42,32 +39,27 @@ def write_batch(
 ) -> None:
     """Write cells, and the options with which they were read, into a new folder."""
     genome = Genome.of(name for cell in cells for name in cell.chroms)
-    n_calls = sum(len(cell.codes) for cell in cells)
-    sample = np.sort(np.concatenate([cell.keys(genome)[:: n_calls // 2**15 + 1].copy() for cell in cells]))
-    cuts = sample[np.linspace(0, len(sample), n_calls // BLOCK_CALLS + 1, endpoint=False).astype(int)[1:]]
-    blocks = np.union1d(make_keys(np.arange(len(genome.names)), 0), cuts)
-    lengths = np.column_stack([_run_lengths(cell.keys(genome), blocks) for cell in cells])
-    run_starts = offsets(lengths.ravel())
-    calls = np.empty((2, n_calls), dtype=np.uint64 if any(cell.codes.itemsize > 4 for cell in cells) else np.uint32)
-    for number, cell in enumerate(cells):
-        runs = run_starts[number : -1 : len(cells)].copy(), lengths[:, number].copy()
-        _place_runs(cell.keys(genome), cell.codes.astype(calls.dtype), blocks, *runs, calls)
+    indptr, numbers = offsets(np.array([len(cell.codes) for cell in cells])), cache(genome.index)
+    keys = np.empty(indptr[-1], dtype=np.int64)
+    for cell, own in zip(cells, np.split(keys, indptr[1:-1]), strict=True):
+        np.add(np.repeat(make_keys(numbers(cell.chroms), 0), np.diff(cell.bounds)), cell.positions, out=own)
+    sample = np.sort(keys[:: len(keys) // 2**15 + 1])
+    table, pages = make_pages(indptr, keys, np.concatenate([cell.codes for cell in cells]))
 
     attributes = {
         "chroms": list(genome.names),
-        "blocks": blocks.tolist(),
         "sample": sample[:: len(sample) // _SAMPLE_SIZE + 1].tolist(),
         "cells": [_description(source, cell) for source, cell in zip(sources, cells, strict=True)],
         "options": dict(options),
     }
     group = zarr.create_group(folder, zarr_format=3, attributes={**attributes, "checksum": _checksum(attributes)})
-    for name, values, chunks in (("offsets", run_starts, run_starts.shape), ("calls", calls, (2, CHUNK_CALLS))):
+    for name, values, compressors in (("pages", table, [Crc32cCodec()]), ("calls", pages, None)):
         array = group.create_array(
             name,
             shape=values.shape,
             dtype=values.dtype,
-            chunks=chunks,
-            compressors=[BloscCodec(cname="zstd", clevel=1, shuffle="shuffle"), Crc32cCodec()],
+            chunks=(max(1, len(values)), *values.shape[1:]),
+            compressors=compressors,
             config={"write_empty_chunks": True},
         )
         array[...] = values
@@ -75,10 +67,6 @@ def write_batch(
 
 def _checksum(attributes: Mapping[str, Any]) -> int:
     return zlib.crc32(json.dumps(attributes, sort_keys=True, separators=(",", ":")).encode())
-
-
-def _run_lengths(keys: np.ndarray, blocks: np.ndarray) -> np.ndarray:
-    return np.diff(np.searchsorted(keys, blocks), append=len(keys))
 
 
 def _description(source: CellSource, cell: CellCalls) -> dict[str, Any]:
@@ -92,106 +80,66 @@ class Batch:
 
     def __init__(self, folder: str) -> None:
         self.folder = folder
-        try:
+        self._last_shifts = Genome(()), np.empty(0, dtype=np.int64)
+        with self._checked():
             self._group = zarr.open_group(folder, mode="r", zarr_format=3, use_consolidated=False)
             attributes = self._group.attrs.asdict()
             # The batches of the first release have neither options nor a checksum.
             self.options: dict[str, str] | None = attributes.get("options")
             if attributes.pop("checksum", None) != (None if self.options is None else _checksum(attributes)):
-                raise self._damaged()
+                raise ValueError("the attributes have changed")
             self.chroms: list[str] = attributes["chroms"]
+            self.chroms[:] = map(sys.intern, self.chroms)  # batches share the names of thousands of contigs
             self.cells: list[dict[str, Any]] = attributes["cells"]
             self.ids = np.array([cell["id"] for cell in self.cells], dtype=np.int64)
             self.calls_per_cell = np.array([cell["metrics"]["n_sites"] for cell in self.cells], dtype=np.int64)
-            self._blocks, self._sample = (np.array(attributes[name], dtype=np.int64) for name in ("blocks", "sample"))
-        except (FileNotFoundError, KeyError, TypeError, ValueError) as error:
-            raise self._damaged() from error
+            self._sample = np.array(attributes["sample"], dtype=np.int64)
 
     @cached_property
-    def _arrays(self) -> tuple[np.ndarray, Any]:
+    def _layout(self) -> Pages | Blocks:
+        group: Any = self._group
+        with self._checked():
+            if "blocks" in group.attrs:
+                first_keys = np.array(group.attrs["blocks"], dtype=np.int64)
+                return Blocks(first_keys, group["offsets"][:], group["calls"], len(self.cells))
+            return Pages.of(Path(self.folder, "calls", "c", "0"), group["pages"][:], self.calls_per_cell)
+
+    @contextmanager
+    def _checked(self) -> Iterator[None]:
         try:
-            run_starts, calls = self._group["offsets"][:], self._group["calls"]
-        except (KeyError, TypeError, ValueError) as error:
-            raise self._damaged() from error
-        if len(run_starts) != len(self._blocks) * len(self.cells) + 1 or calls.shape != (2, run_starts[-1]):
-            raise self._damaged()
-        return run_starts, calls
+            yield
+        except (FileNotFoundError, KeyError, TypeError, ValueError, RuntimeError) as error:
+            raise OSError(
+                f"Part of the store is missing or damaged, in {self.folder}. If the store has moved, use "
+                "scm.io.attach. Otherwise copy it again, or read the files into a new store."
+            ) from error
 
-    def _damaged(self) -> OSError:
-        return OSError(
-            f"Part of the store is missing or damaged, in {self.folder}. If the store has moved, use "
-            "scm.io.attach. Otherwise copy it again, or read the files into a new store."
-        )
+    def _shifts(self, genome: Genome) -> np.ndarray:
+        """What turns a key on each of our chromosomes into one of `genome`."""
+        known, shifts = self._last_shifts
+        if known is not genome:
+            if known != genome:
+                shifts = make_keys(genome.index(self.chroms) - np.arange(len(self.chroms)), 0)
+            self._last_shifts = genome, shifts
+        return shifts
 
-    def _in_genome(self, keys: np.ndarray, genome: Genome) -> np.ndarray:
-        chrom, position = split_keys(keys)
-        return make_keys(genome.index(self.chroms)[chrom], position)
+    def sample_keys(self, genome: Genome, size: int) -> np.ndarray:
+        """The sorted keys of evenly spaced calls; at least `size` of them, if so many are known."""
+        layout, sample = self._layout if size > len(self._sample) else None, self._sample
+        if isinstance(layout, Pages) and len(layout.sample) > len(sample):
+            sample = layout.sample
+        return sample + self._shifts(genome)[sample >> POSITION_BITS]
 
-    def sample_keys(self, genome: Genome) -> np.ndarray:
-        return self._in_genome(self._sample, genome)
-
-    def tiles(self, genome: Genome, cells: np.ndarray, rows: np.ndarray, start: int, stop: int) -> Iterator[Tile]:
-        """The calls in `[start, stop)` of this batch's `cells`, which are the data set's `rows`."""
-        run_starts, stored = self._arrays
-        blocks = self._in_genome(self._blocks, genome)
-        first = max(0, int(np.searchsorted(blocks, start, side="right")) - 1)
-        last = max(first, int(np.searchsorted(blocks, stop)))
-        runs = run_starts[first * len(self.cells) : last * len(self.cells) + 1]
-        try:
-            calls = stored[:, runs[0] : runs[-1]]
-        except (ValueError, RuntimeError) as error:
-            raise self._damaged() from error
-        if not calls[1].all():  # Zarr reads a lost chunk as zeros, and no call has the code 0
-            raise self._damaged()
-        runs = runs - runs[0]
-        most_calls = np.diff(runs).reshape(-1, len(self.cells)).sum(axis=0)[cells]
-        for part in groups_within(most_calls, in_memory.TILE_CALLS):
-            indptr = np.zeros(part.stop - part.start + 1, dtype=np.int64)
-            keys, codes = (np.empty(most_calls[part].sum(), dtype=np.int64) for _ in range(2))
-            _gather_runs(
-                calls, runs, blocks[first:last], len(self.cells), cells[part], start, stop, indptr, keys, codes
-            )
-            yield Tile(rows[part], indptr, keys[: indptr[-1]], *decode(codes[: indptr[-1]]))
+    def read(self, genome: Genome, cells: np.ndarray, spans: Intervals, kept: Unpacked) -> Runs:
+        """The calls of distinct cells in sorted, disjoint spans. `kept` passes pages on from one read to the next."""
+        layout, shifts = self._layout, self._shifts(genome)
+        with self._checked():
+            if isinstance(layout, Blocks):
+                return layout.read(shifts, cells, spans)
+            return layout.read(shifts, cells, int(self.calls_per_cell[cells].sum()), spans, kept)
 
 
 @lru_cache(maxsize=2**14)
 def open_batch(folder: str) -> Batch:
     """Open a batch once per process. Its name is never used for another."""
     return Batch(folder)
-
-
-@kernel
-def _place_runs(
-    keys: np.ndarray, codes: np.ndarray, blocks: np.ndarray, starts: np.ndarray, lengths: np.ndarray, calls: np.ndarray
-) -> None:
-    call = 0
-    for block in range(len(blocks)):
-        previous = blocks[block]
-        for place in range(starts[block], starts[block] + lengths[block]):
-            calls[0, place], calls[1, place] = keys[call] - previous, codes[call]
-            previous = keys[call]
-            call += 1
-
-
-@kernel
-def _gather_runs(
-    calls: np.ndarray,
-    runs: np.ndarray,
-    blocks: np.ndarray,
-    n_cells: int,
-    cells: np.ndarray,
-    start: int,
-    stop: int,
-    indptr: np.ndarray,
-    keys: np.ndarray,
-    codes: np.ndarray,
-) -> None:
-    found = 0
-    for row in range(len(cells)):
-        for block in range(len(blocks)):
-            run, key = block * n_cells + cells[row], blocks[block]
-            for place in range(runs[run], runs[run + 1]):
-                key += np.int64(calls[0, place])
-                keys[found], codes[found] = key, calls[1, place]
-                found += (key >= start) & (key < stop)
-        indptr[row + 1] = found

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -17,12 +18,12 @@ from ..._support.log import logger, warn
 from ..._support.parallel import map_ordered, n_workers
 from ..cell import CellCalls, CellSource, load_together
 from .batch import cell_id, open_batch, write_batch
-from .manifest import BATCHES, INCOMING, Manifest, describe_cells, is_store, list_batches, metrics_of
+from .manifest import BATCHES, FORMAT_VERSION, INCOMING, Manifest, describe_cells, is_store, list_batches, metrics_of
 from .stored import StoredCalls
 
 BATCH_CALLS = 50_000_000
 """Each read of a batch has a fixed cost, so batches are as large as a thread can well hold."""
-BATCH_CELLS = 256
+BATCH_CELLS = 4096
 _TASK_BYTES = 2**28
 _LOCK = ".scmeth_ad.lock"
 
@@ -75,14 +76,14 @@ def _import(imports: Sequence[Import], n_jobs: int | None, progress: bool) -> di
                 lacking.append(Import(new, store, options))
         for sources, store, _ in lacking:
             logger.info("Reading %d cells into %s, which already has %d of them.", len(sources), store, len(ids[store]))
-            manifests[store].importing = True
+            manifests[store].importing, manifests[store].format_version = True, FORMAT_VERSION
             manifests[store].write(store)
         for store, name, known in _read_into_batches(lacking, n_jobs, progress) if lacking else ():
             ids[store][name] = known
         wanted = {job.store: [ids[job.store][source.name] for source in job.sources] for job in imports}
         for store, manifest in manifests.items():
             cells = list(dict.fromkeys([*manifest.cells, *wanted[store]]))
-            if (finished := Manifest(manifest.options, cells, importing=False)) != manifest:
+            if (finished := replace(manifest, cells=cells, importing=False)) != manifest:
                 finished.write(store)
     return wanted
 
@@ -189,11 +190,13 @@ def _write_batches(
     """`cells` give their source for each store that lacks them. Returns each new folder after its store."""
     folders = []
     waiting: dict[Path, list[tuple[CellSource, CellCalls]]] = {store: [] for store in options}
+    n_waiting = dict.fromkeys(options, 0)
     for n_read, cell in enumerate(cells, start=1):
         for store, calls in zip(cell, load_together(list(cell.values())), strict=True):
             waiting[store].append((cell[store], calls))
+            n_waiting[store] += len(calls.codes)
         for store, held in waiting.items():
-            if held and (n_read == len(cells) or sum(len(calls.codes) for _, calls in held) >= BATCH_CALLS):
+            if held and (n_read == len(cells) or n_waiting[store] >= BATCH_CALLS):
                 folders.append((store, folder := store / INCOMING / uuid4().hex))
                 try:
                     write_batch(folder, [source for source, _ in held], [calls for _, calls in held], options[store])
@@ -201,4 +204,5 @@ def _write_batches(
                     advice = "Put that right and run the same call again: it goes on where it stopped."
                     raise OSError(error.errno, f"Cannot write to {store}: {error.strerror}. {advice}") from error
                 held.clear()
+                n_waiting[store] = 0
     return folders

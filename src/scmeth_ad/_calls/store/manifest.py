@@ -14,7 +14,7 @@ import zarr
 
 from .batch import Batch, open_batch
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 BATCHES = "batches"
 INCOMING = "incoming"
 _ATTRIBUTE = "scmeth_ad_calls"

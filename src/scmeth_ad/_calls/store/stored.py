@@ -1,18 +1,25 @@
 """Calls that stay on disk, in one store or several."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from ..._genome.chromosomes import Genome
+from ..._genome.intervals import Intervals
+from ..._genome.spans import groups_within, offsets
 from ..._genome.tile import Tile
-from ..base import Calls
+from .. import in_memory
+from ..base import Calls, one_span
+from ..codes import decode
+from . import pages
 from .batch import open_batch
 from .manifest import Manifest, list_batches
-
-_SAMPLED_BATCHES = 64
+from .pages import Runs, Unpacked
 
 
 @dataclass(eq=False)
@@ -29,6 +36,8 @@ class StoredCalls(Calls):
     batch_of_cell: np.ndarray
     cell_in_batch: np.ndarray
     calls_per_cell: np.ndarray
+    kept: dict[int, Unpacked] | None = None
+    """While stripes are read in sequence, each batch's last pages."""
     on_disk = True
 
     @classmethod
@@ -38,35 +47,68 @@ class StoredCalls(Calls):
         for path in map(Path, paths):
             Manifest.read(path)
             batches += list_batches(path)
-        places = {known: (batch, cell) for batch in batches for cell, known in enumerate(batch.ids.tolist())}
-        if n_missing := sum(wanted not in places for wanted in ids.tolist()):
+        known = np.concatenate([np.empty(0, dtype=np.int64), *(batch.ids for batch in batches)])
+        if n_missing := np.count_nonzero(~np.isin(ids, known)):
             raise ValueError(
                 f"{n_missing:,} of the {len(ids):,} cells are not in the store {', '.join(paths)}. After "
                 "anndata.concat, join the data sets with scm.concat instead. Otherwise the store is incomplete or "
                 "made from other files: point the AnnData at the right one with scm.io.attach."
             )
-        found = [places[wanted] for wanted in ids.tolist()]
-        numbers = {batch: number for number, batch in enumerate(dict.fromkeys(batch for batch, _ in found))}
-        return cls(
-            paths,
-            Genome.of(name for batch in numbers for name in batch.chroms),
-            [batch.folder for batch in numbers],
-            ids,
-            np.array([numbers[batch] for batch, _ in found], dtype=np.int64),
-            np.array([cell for _, cell in found], dtype=np.int64),
-            np.array([batch.calls_per_cell[cell] for batch, cell in found], dtype=np.int64),
-        )
+        order = np.argsort(known, kind="stable")
+        places = order[np.searchsorted(known, ids, side="right", sorter=order) - 1]
+        firsts = offsets(np.array([len(batch.ids) for batch in batches], dtype=np.int64))
+        numbers = np.searchsorted(firsts, places, side="right") - 1
+        # Batches are listed as the cells first need them, so that tiles tend to come in the cells' order.
+        batch_of_cell, used = pd.factorize(numbers)
+        folders = tuple(batches[number].folder for number in used)
+        calls_per_cell = np.concatenate([known[:0], *(batch.calls_per_cell for batch in batches)])[places]
+        return cls(paths, _genome_of(folders), folders, ids, batch_of_cell, places - firsts[numbers], calls_per_cell)
+
+    @cached_property
+    def _reads(self) -> list[tuple[int, np.ndarray, np.ndarray]]:
+        """A batch's number, distinct cells of it, and their rows. A cell that was taken twice is read twice."""
+        turn = pd.Series(self.ids).groupby(self.ids, sort=False).cumcount().to_numpy()
+        read = turn * len(self.folders) + self.batch_of_cell
+        order = np.argsort(read, kind="stable")
+        groups = np.split(order, np.flatnonzero(np.diff(read[order])) + 1) if len(order) else []
+        return [(int(self.batch_of_cell[rows[0]]), self.cell_in_batch[rows], rows) for rows in groups]
 
     def tiles(self, start: int, stop: int) -> Iterator[Tile]:
-        order = np.argsort(self.batch_of_cell, kind="stable")
-        numbers, firsts = np.unique(self.batch_of_cell[order], return_index=True)
-        for number, rows in zip(numbers, np.split(order, firsts[1:]), strict=False):
-            batch = open_batch(self.folders[number])
-            yield from batch.tiles(self.genome, self.cell_in_batch[rows], rows, int(start), int(stop))
+        return self.tiles_within(one_span(start, stop))
+
+    def tiles_within(self, spans: Intervals) -> Iterator[Tile]:
+        waiting: list[tuple[np.ndarray, Runs]] = []
+        n_waiting = 0
+        for number, cells, rows in self._reads:
+            kept = {} if self.kept is None else self.kept.setdefault(number, {})
+            runs = open_batch(self.folders[number]).read(self.genome, cells, spans, kept)
+            if waiting and n_waiting + len(runs.keys) > in_memory.TILE_CALLS:
+                yield from _as_tiles(waiting)
+                waiting, n_waiting = [], 0
+            waiting.append((rows, runs))
+            n_waiting += len(runs.keys)
+        if waiting:
+            yield from _as_tiles(waiting)
+
+    @property
+    def spilled_calls(self) -> float:
+        return pages.PAGE_CALLS * len(self._reads) * self._share
+
+    @cached_property
+    def _share(self) -> float:
+        """Of the calls in the batches that are read."""
+        held = sum(int(open_batch(self.folders[number]).calls_per_cell.sum()) for number, _, _ in self._reads)
+        return self.n_calls / max(held, 1)
+
+    def in_sequence(self) -> "StoredCalls":
+        reader = copy(self)
+        reader.kept = {}
+        return reader
 
     def take(self, rows: np.ndarray) -> "StoredCalls":
         return replace(
             self,
+            kept=None,
             ids=self.ids[rows],
             batch_of_cell=self.batch_of_cell[rows],
             cell_in_batch=self.cell_in_batch[rows],
@@ -74,6 +116,27 @@ class StoredCalls(Calls):
         )
 
     def sample_keys(self) -> np.ndarray:
-        numbers = np.unique(self.batch_of_cell)
-        batches = (open_batch(self.folders[number]) for number in numbers[:: len(numbers) // _SAMPLED_BATCHES + 1])
-        return np.sort(np.concatenate([np.empty(0, np.int64), *(batch.sample_keys(self.genome) for batch in batches)]))
+        n_calls = np.bincount(self.batch_of_cell, self.calls_per_cell)
+        sizes = np.ceil(n_calls * max(2**-17, min(1, 2**15 / max(self.n_calls, 1)))).astype(int)
+        parts = [np.empty(0, dtype=np.int64)]
+        for number in np.flatnonzero(sizes).tolist():
+            size = sizes[number]
+            sample = open_batch(self.folders[number]).sample_keys(self.genome, size)
+            # Without a phase of their own, the batches would all give the same few quantiles.
+            parts.append(sample[((np.arange(size) + number / len(sizes)) * len(sample) / size).astype(int)])
+        return np.sort(np.concatenate(parts))
+
+
+@lru_cache(maxsize=8)
+def _genome_of(folders: tuple[str, ...]) -> Genome:
+    return Genome.of(name for folder in folders for name in open_batch(folder).chroms)
+
+
+def _as_tiles(parts: Sequence[tuple[np.ndarray, Runs]]) -> Iterator[Tile]:
+    """One large part in several tiles, or several small ones in one."""
+    columns = zip(*((rows, *runs) for rows, runs in parts), strict=True)
+    rows, lengths, keys, codes = (column[0] if len(parts) == 1 else np.concatenate(column) for column in columns)
+    indptr = offsets(lengths)
+    for cells in groups_within(lengths, in_memory.TILE_CALLS):
+        calls = slice(indptr[cells.start], indptr[cells.stop])
+        yield Tile(rows[cells], indptr[cells.start : cells.stop + 1] - calls.start, keys[calls], *decode(codes[calls]))
