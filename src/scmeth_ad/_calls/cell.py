@@ -57,7 +57,7 @@ class CellCalls:
             raise ValueError(f"a site has more than {MAX_READS:,} reads")
         n_methylated, n_reads = int(methylated.sum()), int(total.sum())
         metrics = _metrics(len(positions), n_methylated, n_reads - n_methylated, extra_metrics)
-        chroms = tuple(genome.names[number] for number in present)
+        chroms = tuple(genome.names[number] for number in present.tolist())
         return cls(chroms, bounds, positions.copy(), encode(methylated, total), metrics)
 
     @classmethod
@@ -94,7 +94,7 @@ def _metrics(n_sites: int, methylated: int, unmethylated: int, extra: Mapping[st
     return {**counts, "mean_methylation": level, **(extra or {})}
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=256)
 def _genome_of(chrom_names: tuple[str, ...]) -> tuple[Genome, np.ndarray]:
     genome = Genome.of(chrom_names)
     return genome, genome.index(chrom_names)
@@ -106,8 +106,9 @@ def _in_order(numbers: np.ndarray, chrom: np.ndarray, *columns: np.ndarray) -> l
     changes = chrom[1:] != chrom[:-1]
     bounds = np.concatenate([[0], np.flatnonzero(changes) + 1, [len(chrom)]])[: len(chrom) + 1]
     present = numbers.take(chrom.take(bounds[:-1]))
-    if len(np.unique(present)) == len(present) and (changes | (positions[1:] > positions[:-1])).all():
-        if (np.diff(present) > 0).all():
+    in_order = (present[1:] > present[:-1]).all()
+    if (in_order or len(np.unique(present)) == len(present)) and (changes | (positions[1:] > positions[:-1])).all():
+        if in_order:
             return [present, bounds, *columns]
         order = np.argsort(present)
         spans = [slice(bounds[run], bounds[run + 1]) for run in order]

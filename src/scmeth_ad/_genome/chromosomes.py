@@ -80,6 +80,8 @@ class Genome:
 
     def index(self, names: Iterable[str]) -> np.ndarray:
         """The number of each name's chromosome, and -1 where there is none."""
+        if isinstance(names, tuple):  # a cell's few names, for which pandas takes longer than the search
+            return np.array([self._numbers.get(canonical(str(name)), -1) for name in names], dtype=np.int64)
         codes, distinct = pd.factorize(names if isinstance(names, pd.Series) else pd.Series(list(names), dtype=object))
         numbers = [self._numbers.get(canonical(str(name)), -1) for name in distinct]
         return np.array([*numbers, -1], dtype=np.int64)[codes]

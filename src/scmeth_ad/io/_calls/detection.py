@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from operator import or_
 
 import numpy as np
 
@@ -50,24 +52,29 @@ class _Sample:
         lengths = Counter(map(len, rows))
         self.n_columns = max(lengths, key=lambda length: (lengths[length], length))
         self.rows = [row for row in rows if len(row) >= self.n_columns]
+        self.columns = list(zip(*self.rows, strict=False))
         self.share = len(self.rows) / len(rows)
         self._numbers: dict[tuple[int, str], np.ndarray] = {}
 
     def numbers(self, place: int, role: str) -> np.ndarray:
-        marks = ",." if role in RATES and any("," in row[place] for row in self.rows) else ".,"
+        marks = ",." if role in RATES and "," in "".join(self.columns[place]) else ".,"
         if (place, marks) not in self._numbers:
-            self._numbers[place, marks] = np.array([number(row[place], marks) for row in self.rows])
+            self._numbers[place, marks] = np.array([number(text, marks) for text in self.columns[place]])
         return self._numbers[place, marks]
 
+    @cached_property
+    def _lines(self) -> list[str]:
+        return list(map("\t".join, self.rows))
+
     def mostly(self, pattern: str) -> bool:
-        return 2 * sum(bool(re.search(pattern, "\t".join(row))) for row in self.rows) > len(self.rows)
+        return 2 * sum(map(bool, map(re.compile(pattern).search, self._lines))) > len(self.rows)
 
     def has_shape(self, layout: Format, more_columns: bool) -> bool:
         extra = self.n_columns - len(layout.roles)
         if extra < 0 or (extra and not (more_columns or layout.more_columns)):
             return False
         for role, pattern in layout.labels.items():
-            n_fitting = sum(bool(pattern.fullmatch(row[layout.places[role]])) for row in self.rows)
+            n_fitting = sum(map(bool, map(pattern.fullmatch, self.columns[layout.places[role]])))
             if n_fitting < len(self.rows) * (1 if role == "context" and layout.contexts else 0.5):
                 return False
         return True
@@ -85,8 +92,8 @@ class _Sample:
         with np.errstate(all="ignore"):
             checks = list(row_checks(layout, columns))
         whole = np.array([values for role, values in columns.items() if role in WHOLE_NUMBERS])
-        n_faults = np.sum([bad for bad, _ in checks], axis=0)
-        n_faults = n_faults + np.any([bad for bad, _ in whole_number_checks("", whole)], axis=0).sum(axis=0)
+        not_whole = reduce(or_, (bad for bad, _ in whole_number_checks("", whole)))
+        n_faults = np.array([*(bad for bad, _ in checks), *not_whole]).sum(axis=0)
         if layout.rate_role and np.isnan(columns[layout.rate_role]).all():
             n_faults += 1
         return n_faults

@@ -18,6 +18,9 @@ from .head import Head
 
 _SHAPE_LINES = 15
 _MISSING = [".", *map(str.lower, MISSING)]
+_RUNS = pl.first().rle()
+_AS_WRITTEN = pl.QueryOptFlags.none()
+"""A query of one step needs no planning, nor the streaming engine. They add a third to the time of a small file."""
 
 
 @dataclass(frozen=True)
@@ -33,14 +36,14 @@ class Labels:
             index = column.to_physical().to_numpy()
             return cls(column.dtype.categories.to_series().to_list()[: int(index.max()) + 1], index)
         # Equal values come in long runs, and comparing neighbours is far cheaper than hashing each.
-        firsts = np.append(0, np.flatnonzero((column[1:] != column[:-1]).to_numpy()) + 1)
-        values, lengths = column[firsts], np.diff(firsts, append=len(column))
+        runs = column.to_frame().lazy().select(_RUNS).collect(engine="in-memory", optimizations=_AS_WRITTEN)
+        lengths, values = runs.to_series().struct.unnest()
         if len(values) > 1000:
             distinct = cls.of(values.cast(_new_categorical()))
-            return cls(distinct.names, np.repeat(distinct.index, lengths))
+            return cls(distinct.names, distinct.index.repeat(lengths.to_numpy()))
         numbers: dict[str, int] = {}
         index = np.array([numbers.setdefault(name, len(numbers)) for name in values.to_list()], dtype=np.uint32)
-        return cls(list(numbers), np.repeat(index, lengths))
+        return cls(list(numbers), index.repeat(lengths.to_numpy()))
 
     def map(self, values: Iterable[object], dtype: type) -> np.ndarray:
         """For each row, the one of `values` that stands for its name."""
@@ -99,13 +102,14 @@ class Parser:
         for role in self.label_roles[1:]:
             types[places[role]] = _new_categorical()
         try:
-            columns = pl.read_csv(
+            query = pl.scan_csv(
                 block.replace(b" ", b"\t") if self.head.separator == WHITESPACE else block,
                 has_header=False,
                 separator=self.separator,
                 quote_char=self.quote,
                 schema={str(place): dtype for place, dtype in enumerate(types)},
-            ).get_columns()
+            )
+            columns = query.collect(engine="in-memory", optimizations=_AS_WRITTEN).get_columns()
         except (pl.exceptions.PolarsError, OSError):
             return None
         if not len(columns[0]) or any(columns[n].null_count() for n in (*places.values(), len(self.layout.roles) - 1)):
