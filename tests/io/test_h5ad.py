@@ -31,7 +31,7 @@ def contents(path):
     return found
 
 
-@pytest.mark.parametrize("compression", [None, "gzip"])
+@pytest.mark.parametrize("compression", [None, "lzf"])
 def test_the_file_is_that_of_anndata(adata, tmp_path, compression):
     adata.obs["plate"] = ["a", "b"] * 6
     if compression:
@@ -45,6 +45,37 @@ def test_the_file_is_that_of_anndata(adata, tmp_path, compression):
     if not compression:
         theirs.pop("raw", None)  # some versions write that there is none
     np.testing.assert_equal(ours, theirs)
+
+
+def test_packed_arrays_open_in_anndata_and_here(adata, tmp_path, monkeypatch):
+    monkeypatch.setattr("scmeth_ad.io._export.packing.CHUNK_BYTES", 200)
+    monkeypatch.setattr("scmeth_ad.io._export.packing.LEAST_BYTES", 8)
+    scm.pp.rates(adata)
+    adata.raw = adata
+    values = np.random.default_rng(0).normal(size=(12, 7, 5))
+    adata.obs["plate"], adata.obs["kept"] = ["a", "b"] * 6, values[:, 0, 0] > 0
+    adata.obsm["columns"], adata.layers["csc"] = np.asfortranarray(values[:, 0]), adata.layers["methylated"].tocsc()
+    adata.uns["other"] = {"cube": values, "swapped": values.astype(">f4"), "one": np.array(2.0), "row": values[:1]}
+    scm.io.write(adata, packed := tmp_path / "packed.h5ad")
+    with h5py.File(packed) as file:
+        assert file["obsm/calls/indices"].compression == file["uns/other/cube"].compression == "gzip"
+    scm.io.write(adata, tmp_path / "plain.h5ad", compression=None)
+    for read in (anndata.read_h5ad, scm.io.read_h5ad):
+        scm.io.write(read(packed), tmp_path / "again.h5ad", compression=None)
+        scm.io.write(anndata.read_h5ad(tmp_path / "plain.h5ad"), tmp_path / "expected.h5ad", compression=None)
+        np.testing.assert_equal(contents(tmp_path / "again.h5ad"), contents(tmp_path / "expected.h5ad"))
+
+
+def test_a_damaged_array_is_named(adata, tmp_path):
+    adata.uns["values"] = np.arange(10**5)
+    scm.io.write(adata, path := tmp_path / "a.h5ad")
+    with h5py.File(path) as file:
+        place = file["uns/values"].id.get_chunk_info(0).byte_offset + 300
+    with path.open("r+b") as file:
+        file.seek(place)
+        file.write(b"damage")
+    with pytest.raises(OSError, match=r"a\.h5ad.*/uns/values is damaged"):
+        scm.io.read_h5ad(path)
 
 
 def test_a_private_file_stays_private(adata, tmp_path):
@@ -73,6 +104,7 @@ for room in range(0, size - 5000, size // 12):
 @pytest.mark.slow
 def test_a_full_disk_is_an_error_and_no_crash(adata, tmp_path):
     (tmp_path / "out").mkdir()
+    adata.uns["packed"] = np.random.default_rng(0).random(10**5)
     scm.io.write(adata, path := tmp_path / "out" / "a.h5ad")
     before = path.read_bytes()
     done = subprocess.run([sys.executable, "-B", "-c", NO_ROOM, path], capture_output=True, text=True)

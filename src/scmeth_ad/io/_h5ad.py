@@ -3,7 +3,6 @@
 import os
 from pathlib import Path
 
-import anndata
 from anndata import AnnData
 
 from .._calls.store.manifest import store_path
@@ -13,15 +12,17 @@ from .._data.detaching import attach_stores, lazy_recipes, without_lazy_layers
 from .._data.record import settings, update_settings
 from .._support.files import written_whole
 from .._support.log import warn
-from ._export.hdf5 import write_h5ad
+from ._export import hdf5
 
 
-def write(adata: AnnData, path: str | os.PathLike[str], *, compression: str | None = None) -> None:
+def write(
+    adata: AnnData, path: str | os.PathLike[str], *, compression: str | None = "gzip", n_jobs: int | None = None
+) -> None:
     """Save an AnnData as h5ad, whole or not at all, without copying its store or computing its lazy layers.
 
     The file notes where the store is, both by its full path and as seen from the file. Lazy layers that you have
-    changed cannot be made again from the store, so those are computed and saved. For calls in memory, the result is
-    that of `adata.write_h5ad`.
+    changed cannot be made again from the store, so those are computed and saved. For calls in memory, the file holds
+    what that of `adata.write_h5ad` would, and `anndata.read_h5ad` opens it.
 
     Parameters
     ----------
@@ -30,7 +31,10 @@ def write(adata: AnnData, path: str | os.PathLike[str], *, compression: str | No
     path
         The file to write or replace. A file that is replaced keeps its permissions.
     compression
-        `"gzip"` or `"lzf"` give a smaller file, more slowly.
+        `"gzip"` packs the large arrays of numbers, and calls to a third of their size. `None` packs nothing, and
+        `"lzf"` is as in anndata.
+    n_jobs
+        Threads that pack; by default all usable cores.
     """
     settings(adata)
     saved = without_lazy_layers(adata.copy() if adata.is_view else adata)
@@ -38,7 +42,7 @@ def write(adata: AnnData, path: str | os.PathLike[str], *, compression: str | No
         if is_store_backed(saved):
             relative = [_as_seen_from(temporary.parent, store) for store in settings(saved)[slots.STORES]]
             update_settings(saved, {slots.RELATIVE_STORES: relative})
-        write_h5ad(saved, temporary, compression)
+        hdf5.write_h5ad(saved, temporary, compression, n_jobs)
 
 
 def _as_seen_from(folder: Path, store: str) -> str:
@@ -48,7 +52,7 @@ def _as_seen_from(folder: Path, store: str) -> str:
         return str(store)
 
 
-def read_h5ad(path: str | os.PathLike[str]) -> AnnData:
+def read_h5ad(path: str | os.PathLike[str], *, n_jobs: int | None = None) -> AnnData:
     """Open an h5ad file, find its store if it has one, and make its lazy layers again.
 
     The store is looked for where it lay as seen from the file, so the two may move together, and then at its full
@@ -58,6 +62,8 @@ def read_h5ad(path: str | os.PathLike[str]) -> AnnData:
     ----------
     path
         A file from :func:`~scmeth_ad.io.write` or `adata.write_h5ad`.
+    n_jobs
+        Threads that unpack; by default all usable cores.
 
     Returns
     -------
@@ -65,7 +71,7 @@ def read_h5ad(path: str | os.PathLike[str]) -> AnnData:
     """
     file = Path(path).expanduser().resolve()
     try:
-        adata = anndata.read_h5ad(file)
+        adata = hdf5.read_h5ad(file, n_jobs)
     except OSError as error:
         raise type(error)(f"Cannot read {path} as an h5ad file: {error}") from error
     recorded = settings(adata)
