@@ -1,5 +1,5 @@
 """Read calls, and write data sets and tracks."""
 
-import lazy_loader
+from .._support import imports as _imports
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__, __dir__, __all__ = _imports.attach_stub(__name__, __file__)
