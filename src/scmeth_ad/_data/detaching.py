@@ -3,17 +3,23 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from anndata import AnnData
 
+from .._calls.store.stored import MissingCellsError, StoredCalls
+from .._support.log import warn
 from . import slots
 from .calls import find_stored_calls, is_store_backed
 from .counts import count_unit, variable_intervals
 from .dense import rate_layers
-from .lazy import lazy_recipe
+from .lazy import Origin, lazy_recipe, origin_of, variable_values
 from .record import settings, update_settings, writable
+from .residuals import RESIDUALS
+from .scores import SCORES
 from .variables import count_layers_for
 
 _X = ".X"
+_RECIPES = {layer: recipe for recipe in (RESIDUALS, SCORES) for layer in recipe.layers}
 
 
 def matrices(adata: AnnData) -> dict[str, Any]:
@@ -38,8 +44,29 @@ def without_lazy_layers(adata: AnnData) -> AnnData:
     result = AnnData(
         kept.pop(_X, None), obs=adata.obs.copy(), var=adata.var.copy(), layers=kept, raw=adata.raw, **aligned
     )
-    update_settings(result, {slots.LAZY_LAYERS: recipes or None})
+    update_settings(result, {slots.LAZY_LAYERS: recipes or None, slots.LAZY_ORIGINS: _origins(adata, recipes) or None})
     return result
+
+
+def _origins(adata: AnnData, recipes: Mapping[str, str]) -> dict[str, Any]:
+    """For each matrix of a `Recipe`: its settings, and the cells that it was made from, of which some may be gone."""
+    origins = dict(settings(adata).get(slots.LAZY_ORIGINS, {}))
+    for name, matrix in matrices(adata).items():
+        if recipes.get(name) in _RECIPES and lazy_recipe(matrix, adata):
+            origin = origin_of(matrix)
+            assert isinstance(origin.calls, StoredCalls)
+            origins[name] = {"cells": origin.calls.ids, "settings": dict(origin.settings)}
+    return origins
+
+
+def _made_again(adata: AnnData, paths: Sequence[str], layer: str, saved: Mapping[str, Any]) -> Any:
+    calls, recipe = StoredCalls.find(paths, saved["cells"]), _RECIPES[layer]
+    values = variable_values(adata, recipe.values)
+    array = recipe.lazy_layers(Origin(calls, variable_intervals(adata, calls), saved["settings"], values))[layer]
+    if np.array_equal(ids := adata.obsm[slots.CALLS_ID][:, 0], calls.ids):
+        return array
+    distinct, rows = np.unique(calls.ids, return_index=True)
+    return array[rows[np.searchsorted(distinct, ids)]]
 
 
 def attach_stores(adata: AnnData, paths: Sequence[str], recipes: Mapping[str, str]) -> None:
@@ -51,10 +78,21 @@ def attach_stores(adata: AnnData, paths: Sequence[str], recipes: Mapping[str, st
         if {slots.RATE, slots.WEIGHT} & set(recipes.values()):
             counted = AnnData(obs=adata.obs, var=adata.var[[]], uns={slots.UNS: settings(adata)}, layers=layers)
             layers |= rate_layers(counted)
+    arrays, origins = {}, _origins(adata, recipes)
+    for name, layer in recipes.items():
+        try:
+            arrays[name] = (
+                _made_again(adata, paths, layer, origins[name]) if layer in _RECIPES else layers[layer].copy()
+            )
+        except MissingCellsError:
+            warn(f"The store lacks cells that {name!r} was computed with, so that is left out. Compute it again.")
     writable(adata, copy=False)
-    for name, recipe in recipes.items():
+    for name in recipes:
         if name == _X:
-            adata.X = layers[recipe].copy()
+            adata.X = arrays.get(name)
+        elif name in arrays:
+            adata.layers[name] = arrays[name]
         else:
-            adata.layers[name] = layers[recipe].copy()
-    update_settings(adata, {slots.STORES: list(paths), slots.RELATIVE_STORES: None, slots.LAZY_LAYERS: None})
+            adata.layers.pop(name, None)
+    gone = dict.fromkeys((slots.RELATIVE_STORES, slots.LAZY_LAYERS, slots.LAZY_ORIGINS))
+    update_settings(adata, {slots.STORES: list(paths), **gone})

@@ -1,26 +1,62 @@
 """The variables' residuals: computing and storing them."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 from anndata import AnnData
 from scipy.sparse import csr_matrix
 
+from .._calls.base import Calls
 from .._calls.count_matrix import layer_tiles
+from .._calls.counting import Unit
+from .._genome.intervals import Intervals
 from .._genome.spans import offsets
 from .._methods.embedding.entries import with_data
-from .._methods.regions.residuals import Residuals, region_residuals
+from .._methods.regions.residuals import Residuals, region_levels, region_residuals
 from . import slots
 from .calls import carries_calls, get_calls
 from .counts import count_unit, get_counts, variable_intervals
 from .layers import require_counts
+from .lazy import Origin, Recipe
 
 
-def compute_residuals(adata: AnnData, columns: np.ndarray | None = None, *, n_jobs: int | None) -> Residuals:
+class ResidualSlots(NamedTuple):
+    """The two layers by name, and each variable's mean methylation and number of cells."""
+
+    layers: dict[str, Any]
+    levels: np.ndarray
+    n_cells: np.ndarray
+
+    @classmethod
+    def of(cls, found: Residuals) -> "ResidualSlots":
+        layers = {slots.RESIDUAL: found.shrunken(), slots.N_CALLS: found.sizes}
+        return cls(layers, found.levels, np.bincount(found.sizes.indices, minlength=len(found.levels)))
+
+
+def compute_residuals(adata: AnnData, *, n_jobs: int | None) -> ResidualSlots:
     """From the baseline at each site if the cells have calls, and from each variable's mean if not."""
     require_counts(adata)
     if not carries_calls(adata):
-        return residuals_of_counts(*get_counts(adata, columns))
+        return ResidualSlots.of(residuals_of_counts(*get_counts(adata)))
     calls = get_calls(adata)
-    return region_residuals(calls, variable_intervals(adata, calls, columns), unit=count_unit(adata), n_jobs=n_jobs)
+    return residuals_of_calls(calls, variable_intervals(adata, calls), count_unit(adata), n_jobs=n_jobs)
+
+
+def residuals_of_calls(calls: Calls, regions: Intervals, unit: Unit, *, n_jobs: int | None) -> ResidualSlots:
+    """The layers are lazy if the calls are in a store."""
+    if not calls.on_disk:
+        return ResidualSlots.of(region_residuals(calls, regions, unit=unit, n_jobs=n_jobs))
+    layers = RESIDUALS.lazy_layers(Origin(calls, regions, {slots.UNIT: unit}))
+    return ResidualSlots(layers, *region_levels(calls, regions, unit=unit, n_jobs=n_jobs))
+
+
+def _residual_block(origin: Origin) -> dict[str, Any]:
+    return ResidualSlots.of(
+        region_residuals(origin.calls, origin.regions, unit=origin.settings[slots.UNIT], n_jobs=1)
+    ).layers
+
+
+RESIDUALS = Recipe({slots.RESIDUAL: np.float32, slots.N_CALLS: np.int32}, _residual_block)
 
 
 def residuals_of_counts(methylated: csr_matrix, unmethylated: csr_matrix) -> Residuals:
@@ -41,7 +77,6 @@ def residuals_of_counts(methylated: csr_matrix, unmethylated: csr_matrix) -> Res
     return Residuals(means, with_data(means, sizes), levels)
 
 
-def store_residuals(adata: AnnData, residuals: Residuals) -> None:
-    adata.layers[slots.RESIDUAL] = residuals.shrunken()
-    adata.layers[slots.N_CALLS] = residuals.sizes
+def store_residuals(adata: AnnData, residuals: ResidualSlots) -> None:
+    adata.layers.update(residuals.layers)
     adata.var[slots.BASELINE] = residuals.levels

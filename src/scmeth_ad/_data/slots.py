@@ -12,6 +12,7 @@ SITE_TABLE = "sites"
 STORES = "stores"
 RELATIVE_STORES = "stores_from_file"
 LAZY_LAYERS = "lazy_layers"
+LAZY_ORIGINS = "lazy_origins"
 MODEL = "model"
 
 # other keys of .uns

@@ -23,9 +23,8 @@ _STEPS_ON_CELLS = ("read", "filter_cells")
 def count_layers_for(calls: Calls, regions: Intervals, unit: Unit, *, n_jobs: int | None = None) -> dict[str, Any]:
     """The two count layers of regions: sparse matrices, or lazy ones where the calls are in a store."""
     if calls.on_disk:
-        methylated, unmethylated = lazy_counts(calls, regions, unit)
-    else:
-        methylated, unmethylated, _ = count_regions(calls, regions, unit, n_jobs=n_jobs)
+        return lazy_counts(calls, regions, unit)
+    methylated, unmethylated, _ = count_regions(calls, regions, unit, n_jobs=n_jobs)
     return {slots.METHYLATED: methylated, slots.UNMETHYLATED: unmethylated}
 
 
@@ -54,7 +53,7 @@ def replace_variables(
     )
     steps = settings(result).get(slots.STEPS, {})
     steps = {step: steps[step] for step in _STEPS_ON_CELLS if step in steps}
-    update_settings(result, {slots.UNIT: unit, slots.STEPS: steps, slots.LAZY_LAYERS: None})
+    update_settings(result, {slots.UNIT: unit, slots.STEPS: steps, slots.LAZY_LAYERS: None, slots.LAZY_ORIGINS: None})
     if not carries_calls(result):
         set_calls(result, calls)
     if copy:

@@ -4,11 +4,11 @@ import numpy as np
 from anndata import AnnData
 
 from .._data import slots
+from .._data.lazy import lazy_recipe
 from .._data.record import record_step, writable
+from .._data.scores import score_layer
 from .._data.source import Source
-from .._methods.naming.scores import score_blocks
 from .._support.docstrings import documented
-from .._support.memory import require_memory
 
 
 @documented
@@ -36,8 +36,8 @@ def normalize(adata: AnnData, *, n_jobs: int | None = None, copy: bool = False) 
 
     Returns
     -------
-    Writes `layers["normalized"]`: dense float32 in memory, and 1 where the cell has no call. Unless `X` holds
-    something else, it gets a copy, which scanpy's plots use.
+    Writes `layers["normalized"]`: dense float32, and 1 where the cell has no call; a Dask array if the calls are in a
+    store. Unless `X` holds something else, it gets a copy, which scanpy's plots use.
 
     Examples
     --------
@@ -48,19 +48,18 @@ def normalize(adata: AnnData, *, n_jobs: int | None = None, copy: bool = False) 
     1.0
     """
     source = Source.of_variables(adata, n_jobs)
-    require_memory(
-        8 * adata.n_obs * adata.n_vars,
-        f"Scores of {adata.n_obs:,} cells x {adata.n_vars:,} variables",
-        "Subset the variables first. With calls, a variable's scores do not depend on the others.",
-    )
-    scores, regions = np.empty(adata.shape, dtype=np.float32), source.regions(np.arange(adata.n_vars))
-    for places, block in score_blocks(source.calls, source.model, regions, source.conversion_failures, n_jobs=n_jobs):
-        scores[:, places] = block[0]
+    scores = score_layer(source)
     result = writable(adata, copy=copy)
-    former = result.layers.get(slots.NORMALIZED)
-    if result.X is None or (isinstance(result.X, np.ndarray) and np.array_equal(result.X, former)):
+    if result.X is None or _holds_scores(result):
         result.X = scores.copy()
     result.layers[slots.NORMALIZED] = scores
     source.keep_model(result)
     record_step(result, "normalize")
     return result if copy else None
+
+
+def _holds_scores(adata: AnnData) -> bool:
+    former = adata.layers.get(slots.NORMALIZED)
+    if isinstance(adata.X, np.ndarray) and isinstance(former, np.ndarray):
+        return np.array_equal(adata.X, former)
+    return lazy_recipe(adata.X, adata) == slots.NORMALIZED

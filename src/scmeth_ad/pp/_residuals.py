@@ -34,7 +34,8 @@ def residuals(adata: AnnData, *, n_jobs: int | None = None, copy: bool = False) 
     Returns
     -------
     Writes `layers["residual"]` (sparse float32), `layers["n_calls"]` (:math:`n`; an entry is observed where this is
-    above 0, whatever its residual) and `var["baseline"]` (the variable's mean methylation).
+    above 0, whatever its residual) and `var["baseline"]` (the variable's mean methylation). If the calls
+    are in a store, the layers are Dask arrays.
 
     Examples
     --------

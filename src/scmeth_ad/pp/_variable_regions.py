@@ -10,13 +10,12 @@ from threadpoolctl import threadpool_limits
 from .._data import slots
 from .._data.batches import batch_names, batch_numbers
 from .._data.record import record_step
-from .._data.residuals import store_residuals
+from .._data.residuals import residuals_of_calls, store_residuals
 from .._data.selection import name_order
 from .._data.source import Source
 from .._data.variables import count_layers_for, replace_variables
 from .._genome.chromosomes import SEX_AND_MITOCHONDRIAL, listed_names
 from .._methods.regions.discovery import WIDTHS, discover
-from .._methods.regions.residuals import region_residuals
 from .._methods.regions.variance_scan import PUBLISHED_WIDTH, most_variable
 from .._methods.selection import top
 from .._support.checks import TooLittleDataError, check_choice, check_probability, whole_number
@@ -128,9 +127,9 @@ def variable_regions(
     if method == "variance":
         regions, scores = most_variable(calls, width or 0, step, chroms, batches, fewest, n_jobs)
     best = top(scores, max_regions)
-    residuals = region_residuals(calls, regions[best], n_jobs=n_jobs)
+    residuals = residuals_of_calls(calls, regions[best], "reads", n_jobs=n_jobs)
     var = regions[best].to_frame(calls.genome)
-    var[slots.N_CELLS] = np.bincount(residuals.sizes.indices, minlength=len(var))
+    var[slots.N_CELLS] = residuals.n_cells
     var[slots.SCORE] = scores[best]
     layers = count_layers_for(calls, regions[best], "reads", n_jobs=n_jobs)
 

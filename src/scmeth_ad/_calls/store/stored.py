@@ -22,6 +22,10 @@ from .manifest import Manifest, list_batches
 from .pages import Runs, Unpacked
 
 
+class MissingCellsError(ValueError):
+    """The stores lack some of the cells."""
+
+
 @dataclass(eq=False)
 class StoredCalls(Calls):
     """Cell i has the id `ids[i]`, and is cell `cell_in_batch[i]` of the batch in `folders[batch_of_cell[i]]`.
@@ -49,7 +53,7 @@ class StoredCalls(Calls):
             batches += list_batches(path)
         known = np.concatenate([np.empty(0, dtype=np.int64), *(batch.ids for batch in batches)])
         if n_missing := np.count_nonzero(~np.isin(ids, known)):
-            raise ValueError(
+            raise MissingCellsError(
                 f"{n_missing:,} of the {len(ids):,} cells are not in the store {', '.join(paths)}. After "
                 "anndata.concat, join the data sets with scm.concat instead. Otherwise the store is incomplete or "
                 "made from other files: point the AnnData at the right one with scm.io.attach."

@@ -12,7 +12,7 @@ from ..._calls.filtering import near
 from ..._calls.matrices import Piece, assemble
 from ..._calls.stripes import Stripe, map_regions
 from ..._genome.intervals import Intervals
-from ..._genome.overlaps import iter_overlaps
+from ..._genome.overlaps import Overlaps, iter_overlaps
 from ..._model.sites import HALF_WIDTH, site_table
 
 BYTES_PER_ENTRY = 48
@@ -48,7 +48,7 @@ def baseline_of(stripe: Stripe) -> np.ndarray:
 
 def region_residuals(calls: Calls, regions: Intervals, *, unit: Unit = "reads", n_jobs: int | None) -> Residuals:
     """Residuals wherever counts in `unit` are observed."""
-    advice = "Use fewer regions: run scm.pp.variable_regions, or scm.pp.highly_variable_sites before scm.tl.pca."
+    advice = "Use fewer regions, or read with store=, which makes the residuals lazy."
     require_entry_memory(calls, regions, BYTES_PER_ENTRY, "The residuals", advice)
     task = partial(_sum_stripe, unit)
     stripes = list(map_regions(task, calls, regions, margin=HALF_WIDTH, n_jobs=n_jobs, progress="Residuals"))
@@ -61,6 +61,31 @@ def region_residuals(calls: Calls, regions: Intervals, *, unit: Unit = "reads", 
     return Residuals(means, sizes, levels)
 
 
+def region_levels(
+    calls: Calls, regions: Intervals, *, unit: Unit = "reads", n_jobs: int | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The `levels` of `region_residuals` and each region's number of entries, without holding those."""
+    sums = np.empty((3, len(regions)))
+    for places, found in map_regions(partial(_sum_levels, unit), calls, regions, n_jobs=n_jobs, progress="Levels"):
+        sums[:, places] = found
+    shares, n_calls, n_cells = sums
+    return shares / np.where(n_calls > 0, n_calls, np.nan), n_cells.astype(np.int64)
+
+
+def _sum_levels(unit: Unit, stripe: Stripe, regions: Intervals) -> np.ndarray:
+    sums = np.zeros((3, len(regions)))
+    for overlaps in iter_overlaps(near(stripe, regions, most_share=0.5).tiles(), regions):
+        counted = _has_votes(overlaps) if unit == "sites" else None
+        for row, values in zip(sums, (overlaps.sum(overlaps.tile.share), overlaps.n_sites, counted), strict=True):
+            row += np.bincount(overlaps.region, values, len(regions))
+    return sums
+
+
+def _has_votes(overlaps: Overlaps) -> np.ndarray:
+    """Where every site is a tie, nothing is counted."""
+    return overlaps.sum((overlaps.tile.methylated != overlaps.tile.unmethylated).astype(np.int64)) > 0
+
+
 def _sum_stripe(unit: Unit, stripe: Stripe, regions: Intervals) -> tuple[list[Piece], list[Piece], np.ndarray]:
     stripe = near(stripe, regions, most_share=0.5)
     baseline = baseline_of(stripe)
@@ -69,8 +94,8 @@ def _sum_stripe(unit: Unit, stripe: Stripe, regions: Intervals) -> tuple[list[Pi
         tile, n_sites = overlaps.tile, overlaps.n_sites
         values = overlaps.sum(tile.share - baseline[stripe.sites.index.number(tile.keys)]) / n_sites
         indptr, columns = overlaps.indptr, overlaps.region
-        if unit == "sites":  # where every site is a tie, nothing is counted
-            kept = np.flatnonzero(overlaps.sum((tile.methylated != tile.unmethylated).astype(np.int64)))
+        if unit == "sites":
+            kept = np.flatnonzero(_has_votes(overlaps))
             indptr, columns, values, n_sites = np.searchsorted(kept, indptr), columns[kept], values[kept], n_sites[kept]
         columns = columns.astype(np.int32)
         means.append(Piece(tile.rows, indptr, columns, values.astype(np.float32)))
