@@ -33,6 +33,7 @@ def as_a_reader(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with warnings.catch_warnings():
         warnings.simplefilter("error", FutureWarning)
+        warnings.filterwarnings("ignore", "From 0.4 .update", FutureWarning)  # MuData 0.3 says so to everyone
         yield
 
 
@@ -42,3 +43,11 @@ def chromium():
     if not (path := shutil.which("chromium")):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on the PATH")
     return path
+
+
+@pytest.fixture
+def mudata():
+    try:
+        return pytest.importorskip("mudata")
+    except TypeError as error:  # mudata 0.4.1 with anndata 0.14
+        pytest.skip(f"mudata does not import with this anndata: {error}")
