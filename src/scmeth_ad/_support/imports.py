@@ -11,8 +11,8 @@ import lazy_loader
 @contextmanager
 def collector_paused() -> Iterator[None]:
     """For work that makes many objects and no garbage. Collecting takes a fifth of the time of our imports."""
-    was_enabled = gc.isenabled()
-    gc.disable()
+    if was_enabled := gc.isenabled():  # only the thread that will enable it again may disable it
+        gc.disable()
     try:
         yield
     finally:
