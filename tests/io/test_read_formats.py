@@ -295,3 +295,10 @@ def test_the_manuals_example_of_several_contexts(tmp_path, monkeypatch):
     assert both.n_obs == 3
     assert found(both["CG"], 2) == expected(call for call in cells[2] if call.context == "CGA")
     assert found(both["CH"], 2) == expected(call for call in cells[2] if call.context != "CGA")
+
+
+@pytest.mark.parametrize("format", ["methyldackel", "bismark_zero"])
+def test_a_wrong_format_is_blamed_and_not_the_row(tmp_path, format):
+    (path := tmp_path / "a.cov").write_text("chr1\t11\t11\t75\t3\t1\nchr1\t21\t21\t0\t0\t2\n")
+    with pytest.raises(ValueError, match=f"a.cov: it does not fit format='{format}'. It looks like bismark"):
+        scm.io.read(path, format=format, progress=False)

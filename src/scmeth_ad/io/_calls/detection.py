@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import or_
@@ -109,7 +110,7 @@ def detect(head: Head, file_name: str, format: str) -> Detection:
         found = _detect(_Sample(rows), head, file_name, format)
         if len(rows) < n_rows or sum(layout.tried != "last" for layout in found.layouts) <= 1:
             break
-    if found.layouts:
+    if found.layouts and not (format in NAMES and found.share == 0 and _fit_another_format(rows, head, file_name)):
         return _without_misreadings(found, head, file_name) if format in NAMES else found
     if kind := what_else(head):
         raise FileFault(kind)
@@ -117,8 +118,16 @@ def detect(head: Head, file_name: str, format: str) -> Detection:
     what = "any format of calls" if format == "auto" else f"format={format!r}"
     advice = f"If it holds calls, name its columns, as in {EXAMPLE}." if format == "auto" else "Try format='auto'."
     if format != "auto" and (others := _detect(_Sample(rows), head, file_name, "auto").layouts):
-        advice = f"It looks like {others[0].name}. {advice}"
+        raise FileFault(f"it does not fit {what}. It looks like {others[0].name}, by rows such as {shown!r}. {advice}")
     raise FileFault(f"the row {shown!r}, of {len(rows[0])} columns, does not fit {what}. {advice}", head.n_skipped + 1)
+
+
+def _fit_another_format(rows: Sequence[Sequence[str]], head: Head, file_name: str) -> bool:
+    """Then the format is at fault, and not the rows."""
+    with suppress(FileFault):
+        found = _detect(_Sample(rows), head, file_name, "auto")
+        return bool(found.layouts) and found.share == 1
+    return False
 
 
 def _without_misreadings(found: Detection, head: Head, file_name: str) -> Detection:
