@@ -42,9 +42,10 @@ def assemble(
     indices = np.empty(indptr[-1], dtype=np.int32 if max(indptr[-1], shape[1]) < 2**31 else np.int64)
     data = np.empty(indptr[-1], dtype=dtype)
     filled = indptr[:-1].copy()
+    bits = f"u{data.itemsize}"  # so that types of one size share one compiled kernel
     for columns, piece in pieces:
-        values = piece.values.astype(dtype, copy=False)
-        _append(piece.rows, piece.indptr, piece.columns, values, columns, filled, indices, data)
+        values = piece.values.astype(dtype, copy=False).view(bits)
+        _append(piece.rows, piece.indptr, piece.columns, values, columns, filled, indices, data.view(bits))
     matrix = csr_matrix((data, indices, indptr.astype(indices.dtype)), shape=shape)
     if (np.diff(np.concatenate([[-1], *(columns for columns, _ in stripes)])) > 0).all():
         matrix.has_sorted_indices = True
@@ -66,6 +67,7 @@ def _append(
     for cell in range(len(rows)):
         place = filled[rows[cell]]
         for entry in range(indptr[cell], indptr[cell + 1]):
-            indices[place], data[place] = columns[regions[entry]], values[entry]
+            source, target = np.uint64(entry), np.uint64(place)
+            indices[target], data[target] = columns[np.uint32(regions[source])], values[source]
             place += 1
         filled[rows[cell]] = place

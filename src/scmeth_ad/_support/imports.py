@@ -7,16 +7,22 @@ from typing import Any
 
 import lazy_loader
 
+_MANY_OBJECTS = 50_000
+
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """For work that makes many objects and no garbage. Collecting takes a fifth of the time of our imports."""
+    """For short work that makes many lasting objects. Collecting takes a fifth of importing, and of compiling."""
     if was_enabled := gc.isenabled():  # only the thread that will enable it again may disable it
         gc.disable()
     try:
         yield
     finally:
         if was_enabled:
+            if gc.get_count()[0] > _MANY_OBJECTS and not gc.get_freeze_count():
+                # This moves them to the oldest generation, where they would arrive after two scans.
+                gc.freeze()
+                gc.unfreeze()
             gc.enable()
 
 

@@ -13,12 +13,15 @@ import numba
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 
+from .imports import collector_paused
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def kernel(function: Function) -> Function:
     """Compile on first use, keep the result on disk if that can be, and release the GIL for other threads."""
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    compiled.compile = collector_paused()(compiled.compile)
     try:
         compiled._cache = _OptionalCache(function)
     except RuntimeError:  # neither the installation nor the home folder is writable
