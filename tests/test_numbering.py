@@ -3,6 +3,7 @@ import pytest
 
 from scmeth_ad._calls.cell import CellCalls
 from scmeth_ad._calls.in_memory import join_cells
+from scmeth_ad._calls.numbering import number_sites
 
 
 @pytest.mark.parametrize("stretch", [64, 640, 2**21])
@@ -20,3 +21,4 @@ def test_sites_are_numbered_as_by_sorting(far, stretch, seed, monkeypatch):
     np.testing.assert_array_equal(calls.site_keys, keys)
     np.testing.assert_array_equal(calls.codes.indices, numbers)
     np.testing.assert_array_equal(join_cells(list(calls.cells())).codes.indices, numbers)
+    np.testing.assert_equal(number_sites(cells, calls.genome, n_jobs=2), (keys, numbers))

@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 from anndata import AnnData
 
 from .._calls.base import Calls
-from .._calls.cell import CellSource
+from .._calls.cell import CellCalls, CellSource
 from .._calls.in_memory import join_cells, load_cells
 from .._calls.store.importing import Import, import_cells
 from .._calls.store.manifest import store_path
@@ -54,7 +55,7 @@ def read_together(
     metrics: Sequence[Mapping[str, float]]
     if stores is None:
         with ThreadPoolExecutor(1) as pool:
-            pool.submit(join_cells, [])  # numba starts up while the files are parsed
+            pool.submit(_load_kernels)  # while the files are parsed
             by_cell = list(zip(*(reading.sources for reading in readings), strict=True))
             cells = load_cells(by_cell, n_jobs=n_jobs, progress=progress)
         by_context = [[cell[number] for cell in cells] for number in range(len(readings))]
@@ -72,6 +73,11 @@ def read_together(
             warn(f"No {context} calls in {some_names(empty)}. Such a cell stays empty until it is filtered out.")
         adatas.append(anndata_from_calls(calls, [source.name for source in sources], metrics, context))
     return adatas
+
+
+def _load_kernels() -> None:
+    zero, one = np.arange(2)[:, None]
+    list(join_cells([CellCalls.from_rows(["1"], zero, zero, one, zero)]).tiles(0, 1))
 
 
 def anndata_from_calls(
