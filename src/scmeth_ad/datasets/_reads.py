@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .._genome.spans import span_indices
 from ._genome import Chromosomes
 
 # On one allele, this share of the CpGs in a block follows the block's draw instead of its own.
@@ -36,9 +37,7 @@ class Rows(NamedTuple):
 
 def consecutive(firsts: NDArray[np.int64], stops: NDArray[np.int64]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """Return the read and the site of each call, where each read holds the sites from its first to before its stop."""
-    counts = stops - firsts
-    read = np.repeat(np.arange(len(counts)), counts)
-    return read, np.arange(len(read)) + (stops - np.cumsum(counts))[read]
+    return np.repeat(np.arange(len(firsts)), stops - firsts), span_indices(firsts, stops)
 
 
 def pile_up(chromosomes: Chromosomes, parts: Sequence[Calls]) -> Rows:

@@ -8,7 +8,7 @@ from .._calls.base import Calls
 from .._data import slots
 from .._data.calls import get_calls, has_calls
 from .._data.names import cell_table, check_key
-from .._data.record import is_non_cpg, record_step, settings, writable
+from .._data.record import is_non_cpg, record_step, writable
 from .._data.selection import name_order
 from .._data.source import Source
 from .._genome.chromosomes import some_names
@@ -17,6 +17,7 @@ from .._methods.naming.posterior import type_probabilities
 from .._methods.naming.reference import OF_CPG, OF_NON_CPG, Reference
 from .._support.checks import TooLittleDataError, check_probability
 from .._support.docstrings import documented
+from ._contexts import require_context_of
 
 MAX_TYPES = 500
 _POOL = "Pool the cells of each type with scm.get.pseudobulk(cells, 'cell_type', by='sites')."
@@ -92,11 +93,7 @@ def classify(
 
 
 def _checked(reference: AnnData, adata: AnnData, calls: Calls, n_jobs: int | None) -> Reference:
-    theirs, ours = (settings(data).get(slots.CONTEXT) for data in (reference, adata))
-    if theirs and ours and theirs != ours:
-        raise ValueError(
-            f"The reference holds the context {theirs}, and the cells {ours}. Read both with one context=."
-        )
+    require_context_of(reference, adata, "the cells")
     if not has_calls(reference):
         raise ValueError(f"The reference has no calls at single sites. Read bulk files with scm.io.read. {_POOL}")
     if not 2 <= reference.n_obs <= MAX_TYPES or reference.obs_names.has_duplicates:

@@ -47,8 +47,8 @@ def joint_pca(
     -------
     Writes into each context `obsm["X_joint"]` and `["noise_X_joint"]`; `obs["X_joint_coverage"]`, the cell's coverage
     relative to the median cell; and `uns["X_joint"]` with `variance`, `n_signal`, and the `contexts` with their
-    `signal_share`. A MuData gets `obsm["X_joint"]` too. Pass `use_rep="X_joint"` to :func:`~scmeth_ad.tl.cluster`,
-    :func:`~scmeth_ad.tl.doublets` or :func:`scanpy.pp.neighbors`.
+    `signal_share`. A MuData gets `obsm["X_joint"]` too. Pass `use_rep="X_joint"` to :func:`~scmeth_ad.tl.cluster`
+    and :func:`~scmeth_ad.tl.doublets`. :func:`scanpy.pp.neighbors` takes it too, from 1.13 on as `use="obsm.X_joint"`.
 
     Examples
     --------

@@ -20,7 +20,7 @@ from .._methods.links.correlation import correlate, nearby_pairs
 from .._methods.multiple_testing import benjamini_hochberg
 from .._support.checks import TooLittleDataError, whole_number
 from .._support.docstrings import documented
-from ..io._regions import Regions, describe, locate_regions, on_minus_strand, own_regions
+from ..io._regions import Regions, describe, downstream_distances, locate_regions, on_minus_strand, own_regions
 from ._comparison import Covariates, Planner
 
 
@@ -109,13 +109,10 @@ def link_expression(
         )
 
     region, gene, (n_cells, correlations, scores) = region[tested], gene[tested], found[tested].T
-    minus = on_minus_strand(table)[gene]
-    tss = np.where(minus, bodies.ends[gene] - 1, bodies.starts[gene])
-    downstream = np.maximum(regions.starts[region] - tss, 0) - np.maximum(tss - regions.ends[region] + 1, 0)
     links = adata.var[slots.COORDINATES].iloc[columns[region]].rename_axis("region").reset_index()
     links = links.assign(
         gene=rna.var_names[table["column"].to_numpy()[gene]],
-        tss_distance=np.where(minus, -downstream, downstream),
+        tss_distance=downstream_distances(regions[region], bodies[gene], on_minus_strand(table)[gene]),
         n_cells=n_cells.astype(np.int64),
         correlation=correlations,
         score=scores,

@@ -17,7 +17,7 @@ from .._data.calls import get_calls, has_calls
 from .._data.counts import count_unit, get_counts
 from .._data.embedding import stored_cells, uns_key
 from .._data.projection import stored_projection
-from .._data.record import record_step, settings, writable
+from .._data.record import record_step, writable
 from .._data.selection import has_coordinates, name_order, on_chromosomes, require_columns
 from .._genome.chromosomes import SEX_AND_MITOCHONDRIAL, some_names
 from .._genome.intervals import Intervals
@@ -27,6 +27,7 @@ from .._methods.mapping.landmarks import misses_landmarks
 from .._support.checks import check_probability
 from .._support.docstrings import documented
 from .._support.log import logger, warn
+from ._contexts import require_context_of
 
 _MOST_LABELS = 1000
 
@@ -89,11 +90,7 @@ def map_cells(
     >>> bool((query.obs["name"] == query.obs["cell_type"]).mean() > 0.9)
     True
     """
-    ours, theirs = (settings(adata).get(slots.CONTEXT) for adata in (query, reference))
-    if ours and theirs and ours != theirs:
-        raise ValueError(
-            f"The reference holds the context {theirs}, and the query {ours}. Read both with one context=."
-        )
+    require_context_of(reference, query, "the query")
     if query is reference and not copy:
         raise ValueError("The query is the reference itself, which must not change. Pass copy=True.")
     check_probability("min_probability", min_probability)

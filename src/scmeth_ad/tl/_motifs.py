@@ -4,9 +4,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._data import slots
 from .._data.names import cell_table, check_key
-from .._data.record import record_step, settings, writable
+from .._data.record import record_step, writable
 from .._data.selection import MaskVar, variable_or_all
 from .._data.source import Source
 from .._genome.chromosomes import Genome
@@ -24,6 +23,7 @@ from .._support.log import logger, warn
 from ..io._fasta import read_sequences
 from ..io._motifs import MotifFiles, read_motifs
 from ..io._regions import Regions, own_regions, read_regions
+from ._contexts import activity_sign
 from ._enrichment import apart
 
 
@@ -176,7 +176,7 @@ def motif_activity(
         warn(f"{(~known).sum():,} of {len(known):,} variables have no sequence in {fasta}, and are left out.")
     hits = find_motifs(bases, spans[known], matrices, site_pvalue, n_jobs=n_jobs)
     blocks = read_blocks(source.calls, source.model, source.regions(columns[known]), n_jobs=n_jobs)
-    scores = deviations(blocks, hits, features[known]) * (1 if settings(adata).get(slots.CONTEXT) == "GC" else -1)
+    scores = deviations(blocks, hits, features[known]) * activity_sign(adata)
     result = writable(adata, copy=copy)
     result.obsm[key_added] = cell_table(result, scores, [motif.id for motif in matrices])
     result.uns[key_added] = {"names": np.array([motif.name for motif in matrices], dtype=object)}

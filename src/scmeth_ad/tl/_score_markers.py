@@ -10,7 +10,7 @@ from scipy.sparse import csr_matrix
 
 from .._data import slots
 from .._data.names import cell_table, check_key, gene_columns
-from .._data.record import record_step, settings, writable
+from .._data.record import record_step, writable
 from .._data.selection import groups_of, name_order, require_labels
 from .._data.source import Source
 from .._genome.chromosomes import some_names
@@ -20,6 +20,7 @@ from .._support.checks import check_choice
 from .._support.docstrings import documented
 from .._support.log import warn
 from .._support.memory import require_memory
+from ._contexts import activity_sign
 
 
 @documented
@@ -73,7 +74,7 @@ def score_markers(
     source = Source.of_variables(adata, n_jobs)
     check_choice("direction", direction, (None, "lower", "higher"))
     check_key(key_added)
-    direction = direction or ("higher" if settings(adata).get(slots.CONTEXT) == "GC" else "lower")
+    direction = direction or ("higher" if activity_sign(adata) > 0 else "lower")
     if groupby is not None:
         require_labels(adata, groupby, "Leave groupby out to name each cell.")
     units = np.arange(adata.n_obs) if groupby is None else groups_of(adata, groupby).codes.astype(np.int64)

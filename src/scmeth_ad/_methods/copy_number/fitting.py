@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.cluster.vq import vq
 
 from ..._genome.chromosomes import split_keys
 from ..._support.checks import TooLittleDataError
@@ -136,7 +137,7 @@ def _similar_cells(means: np.ndarray) -> list[np.ndarray]:
     sample = places[:: len(places) // _CLUSTERED_CELLS + 1]
     labels = fcluster(linkage(sample, "ward"), n_groups, "maxclust")
     centres = np.array([sample[labels == label].mean(axis=0) for label in np.unique(labels)])
-    nearest = ((centres**2).sum(axis=1) - 2 * places @ centres.T).argmin(axis=1)
+    nearest = vq(places, centres)[0]
     return [np.flatnonzero(nearest == group) for group in np.unique(nearest)]
 
 

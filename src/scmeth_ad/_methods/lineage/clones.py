@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.cluster.hierarchy import leaves_list
+from scipy.cluster.vq import vq
 from scipy.special import betaln
 
 from .covariates import Covariates
@@ -74,8 +75,7 @@ def cut_clones(
 
     members = np.equal.outer(np.arange(labels.max() + 1), labels) * (weights + 1e-12)
     centres = members @ places / members.sum(axis=1, keepdims=True)
-    nearest = ((centres**2).sum(axis=1) - 2 * places @ centres.T).argmin(axis=1)
-    labels = np.where(labels < 0, nearest, labels)
+    labels = np.where(labels < 0, vq(places, centres)[0], labels)
     return np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels]
 
 

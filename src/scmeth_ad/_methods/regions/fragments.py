@@ -85,7 +85,9 @@ class FragmentSource:
         if calls.n_calls <= HELD_CALLS:
             self._held = list(self.map(copy, "Residuals"))
 
-    def map(self, task: Callable[[Stretch], Result], progress: str, wanted: Intervals | None = None) -> Iterator[Result]:
+    def map(
+        self, task: Callable[[Stretch], Result], progress: str, wanted: Intervals | None = None
+    ) -> Iterator[Result]:
         """Yield the task's results along the genome. Fragments outside the `wanted` intervals may be left out."""
         if self._held:
             return map_ordered(task, self._held, n_jobs=self.n_jobs, progress=progress)

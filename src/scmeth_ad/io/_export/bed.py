@@ -48,7 +48,7 @@ def write_bed(
     >>> adata = scm.datasets.simulate()
     >>> scm.pp.window_counts(adata)
     >>> scm.pp.highly_variable_sites(adata, n_top=100)
-    >>> scm.io.write_bed(adata, getfixture("tmp_path") / "variable.bed", mask_var="highly_variable")
+    >>> scm.io.write_bed(adata, "variable.bed", mask_var="highly_variable")
     """
     regions = own_regions(data)
     table = data.var if isinstance(data, AnnData) else data

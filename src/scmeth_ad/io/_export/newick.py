@@ -26,7 +26,7 @@ def write_newick(adata: AnnData, path: FilePath) -> None:
     --------
     >>> adata = scm.datasets.simulate()
     >>> scm.tl.lineage(adata)
-    >>> scm.io.write_newick(adata, getfixture("tmp_path") / "lineage.nwk")
+    >>> scm.io.write_newick(adata, "lineage.nwk")
     """
     tree = stored_lineage(adata)
     texts = dict(enumerate(map(_quoted, adata.obs_names[tree.rows])))

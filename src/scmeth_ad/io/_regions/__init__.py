@@ -5,6 +5,7 @@ from .gtf import is_gtf, read_exons
 from .reading import (
     Regions,
     describe,
+    downstream_distances,
     locate_regions,
     named_as_in,
     no_shared_chromosome,
@@ -16,6 +17,7 @@ from .reading import (
 __all__ = [
     "Regions",
     "describe",
+    "downstream_distances",
     "gene_models",
     "is_gtf",
     "locate_regions",

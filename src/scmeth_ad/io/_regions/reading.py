@@ -131,6 +131,13 @@ def on_minus_strand(frame: pd.DataFrame) -> np.ndarray:
     return (frame["strand"] == "-").to_numpy(dtype=bool) if "strand" in frame else np.zeros(len(frame), dtype=bool)
 
 
+def downstream_distances(regions: Intervals, features: Intervals, minus: np.ndarray) -> np.ndarray:
+    """Row for row, from a feature's first base on its strand to a region's nearest base; negative upstream."""
+    first = np.where(minus, features.ends - 1, features.starts)
+    onward = np.maximum(regions.starts - first, 0) - np.maximum(first - (regions.ends - 1), 0)
+    return np.where(minus, -onward, onward)
+
+
 def around_starts(frame: pd.DataFrame, upstream: int, downstream: int) -> pd.DataFrame:
     """The stretches around the regions' first bases, by strand."""
     minus = on_minus_strand(frame)
