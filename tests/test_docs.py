@@ -9,6 +9,8 @@ import scmeth_ad as scm
 
 ROOT = Path(__file__).parents[1]
 
+pytestmark = pytest.mark.usefixtures("as_a_reader")
+
 
 def run_first_example(page):
     names = {}
@@ -16,15 +18,11 @@ def run_first_example(page):
     return names
 
 
-@pytest.fixture(autouse=True)
-def in_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 def test_readme():
     names = run_first_example("README.md")
+    assert names["adata"].obs["cluster"].nunique() == 3
     assert (names["dmrs"]["qvalue"] < 0.05).any()
-    assert scm.io.read_h5ad("windows.h5ad").var["highly_variable"].sum() == 200
+    assert scm.io.read_h5ad("cells.h5ad").var["highly_variable"].sum() == 200
 
 
 def test_large_data():
@@ -33,11 +31,7 @@ def test_large_data():
     assert names["adata"].obsm["X_pca"].shape[0] == names["cells"].n_obs == 60
 
 
-def test_counts_for_methylvi():
-    try:
-        pytest.importorskip("mudata")
-    except TypeError as error:  # mudata 0.4.1 with anndata 0.14
-        pytest.skip(f"mudata does not import with this anndata: {error}")
+def test_counts_for_methylvi(mudata):
     layers = run_first_example("docs/other_tools.md")["mdata"]["mCG"].layers
     assert (layers["cov"] - layers["mc"]).min() == 0 < layers["mc"].sum() < layers["cov"].sum()
 
