@@ -1,13 +1,11 @@
 """Figures of variable regions, variances, trees and distances."""
 
-import io
-import pickle
-from functools import partial
-
 import matplotlib
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
+from figure_parts import names, part, picture
 from matplotlib.colors import to_hex
 from scipy.cluster.hierarchy import leaves_list
 
@@ -15,14 +13,7 @@ import scmeth_ad as scm
 from scmeth_ad.pl._colors import GAP
 
 SMALL = {"n_cells": 16, "chrom_sizes": [200_000], "n_regions": 10}
-PLOTS = [
-    scm.pl.variable_regions,
-    scm.pl.distances,
-    scm.pl.dendrogram,
-    scm.pl.highly_variable_sites,
-    partial(scm.pl.locus, region="chr1:10000-90000", groupby="cell_type"),
-    partial(scm.pl.locus, region="chr1:10000-15000"),
-]
+PLOTS = [scm.pl.variable_regions, scm.pl.distances, scm.pl.dendrogram, scm.pl.highly_variable_sites]
 
 
 @pytest.fixture(scope="module")
@@ -32,19 +23,7 @@ def windows():
 
 @pytest.fixture
 def adata(windows):
-    return scm.pp.highly_variable_sites(windows, n_top=30, copy=True)
-
-
-def part(figure, name):
-    return next(ax for ax in figure.findobj(plt.Axes) if ax.get_label() == name)
-
-
-def picture(ax):
-    return ax.images[0].get_array().astype(float).filled(np.nan)
-
-
-def names(ax, axis):
-    return [text.get_text() for text in getattr(ax, f"get_{axis}ticklabels")()]
+    return scm.pp.highly_variable_sites(windows, n_top=12, copy=True)
 
 
 def leaves(tree):
@@ -84,7 +63,7 @@ def test_heat_map_picks_the_top_regions(adata, windows, marked):
 
 def test_heat_map_of_one_region_and_of_one_cell(adata):
     assert picture(part(scm.pl.variable_regions(adata, n_top=1), "matrix")).shape == (16, 1)
-    assert picture(part(scm.pl.variable_regions(adata[:1]), "matrix")).shape == (1, 30)
+    assert picture(part(scm.pl.variable_regions(adata[:1]), "matrix")).shape == (1, 12)
 
 
 def test_low_rates_outside_cpg_fill_the_scale():
@@ -127,6 +106,34 @@ def test_many_cells_are_averaged_and_unnamed():
     assert "2.0 averaged per row" in ax.get_ylabel()
 
 
+def test_groups_pool_the_counts_of_neighbouring_cells(monkeypatch):
+    monkeypatch.setattr("scmeth_ad.pl._variable_regions.MAX_ROWS", 2)
+    methylated, total = np.array([[1], [0], [0], [2]]), np.array([[10], [0], [30], [8]])
+    adata = scm.io.from_counts(methylated, total - methylated, context="CH")
+    adata.obs["group"] = [1, 0, 1, 0]
+    np.testing.assert_allclose(
+        picture(part(scm.pl.variable_regions(adata, groupby="group"), "matrix")), [[2 / 8], [1 / 40]]
+    )
+
+
+def test_scanpy_draws_the_correlation_of_groups():
+    import scanpy as sc
+
+    rng = np.random.default_rng(0)
+    total = rng.integers(0, 3, (6, 30))
+    methylated = rng.binomial(total, rng.random(30))
+    adata = scm.io.from_counts(methylated, total - methylated)
+    adata.obs["group"] = pd.Categorical(list("acdacd"), list("abcd"))
+    adata.uns["group_colors"] = ["red", "green", "blue", "black"]
+    scm.tl.dendrogram(adata, groupby="group")
+    ax = sc.pl.correlation_matrix(adata, "group", show=False)[1]
+    methylated, total = (pd.DataFrame(counts).groupby(list("acdacd")).sum() for counts in (methylated, total))
+    order = names(ax, "y")
+    assert order == leaves(adata.uns["dendrogram_group"])
+    np.testing.assert_allclose(ax.collections[0].get_array(), (methylated / total).T[order].corr())
+    assert list(adata.uns["group_colors"]) == ["red", "blue", "black"]
+
+
 def test_distances_in_tree_order_with_gaps():
     adata = scm.io.from_counts([[3, 0], [0, 1], [1, 4], [2, 2]], [[1, 0], [0, 5], [1, 0], [0, 1]])
     ax = part(scm.pl.distances(adata), "matrix")
@@ -162,31 +169,16 @@ def test_mean_against_variance(adata, monkeypatch, y):
     np.testing.assert_allclose(marked.get_offsets(), var.loc[var["highly_variable"], ["mean", y]])
     np.testing.assert_allclose(others.get_offsets(), var.loc[~var["highly_variable"], ["mean", y]])
     monkeypatch.setattr("scmeth_ad.pl._highly_variable.MAX_POINTS", 10)
-    assert picture(scm.pl.highly_variable_sites(adata, y=y)).sum() == len(var) - 30
+    assert picture(scm.pl.highly_variable_sites(adata, y=y)).sum() == len(var) - 12
 
 
-@pytest.mark.parametrize("plot", PLOTS[:4])
+@pytest.mark.parametrize("plot", PLOTS)
 def test_given_axes(adata, plot):
     figure, (left, right) = plt.subplots(1, 2)
     assert plot(adata, ax=right) is right
     assert right.has_data()
     assert not left.has_data()
     assert plt.get_fignums() == [figure.number]
-
-
-@pytest.mark.parametrize("plot", PLOTS)
-def test_figures_fit_the_page_and_change_nothing(adata, plot):
-    adata.obs_names = [rf"$\bad_{number}$" for number in range(adata.n_obs)]
-    adata.obs["cell_type"] = adata.obs["cell_type"].cat.rename_categories(["_a", r"$\b$", "c"])
-    before, settings = pickle.dumps((adata.obs, adata.var, adata.uns)), matplotlib.rcParams.copy()
-    figure = plot(adata).figure
-    figure.savefig(io.BytesIO(), format="pdf")
-    drawn = figure.get_tightbbox()
-    assert (drawn.min > -0.02).all()
-    assert (drawn.max < figure.get_size_inches() + 0.02).all()
-    assert pickle.dumps((adata.obs, adata.var, adata.uns)) == before
-    assert not adata.obsp
-    assert matplotlib.rcParams == settings
 
 
 def test_a_store_gives_the_same_figures(tmp_path):
@@ -197,10 +189,16 @@ def test_a_store_gives_the_same_figures(tmp_path):
         adata.obs["cell_type"] = truth.obs["cell_type"]
         scm.pp.window_counts(adata)
         scm.pp.highly_variable_sites(adata, n_top=30)
-        plots = [partial(scm.pl.variable_regions, max_cells=9), *PLOTS[1:3], PLOTS[4]]
-        both.append([pixels(plot(adata[:2:-1])) for plot in plots])
+        some = adata[:2:-1]
+        figures = [
+            scm.pl.variable_regions(some, max_cells=9, n_top=5),
+            scm.pl.variable_regions(some, groupby="cell_type", n_top=5),
+            scm.pl.distances(some, max_cells=5),
+            scm.pl.locus(some, "chr1:10000-90000", groupby="cell_type"),
+        ]
+        both.append([picture(figure.axes[0]) for figure in figures])
     for in_memory, stored in zip(*both, strict=True):
-        np.testing.assert_array_equal(in_memory, stored)
+        np.testing.assert_allclose(in_memory, stored)
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from figure_parts import axes_of, names, picture
 from matplotlib.colors import to_hex
 from scipy import stats
 
@@ -23,16 +24,8 @@ def adata(simulated):
     return simulated.copy()
 
 
-def axes_of(figure):
-    return {ax.get_label(): ax for ax in figure.findobj(plt.Axes)}
-
-
-def picture(ax):
-    return ax.images[0].get_array().astype(float).filled(np.nan)
-
-
 def cell_names(axes):
-    return [text.get_text() for text in axes["cells"].get_yticklabels()]
+    return names(axes["cells"], "y")
 
 
 def window_table(adata, middles, layer="rate"):
@@ -40,8 +33,8 @@ def window_table(adata, middles, layer="rate"):
     windows = scm.pp.window_counts(adata, copy=True)
     scm.pp.rates(windows)
     scm.pp.highly_variable_sites(windows, min_cells=2, method="published")
-    names = [f"chr2:{middle - 1500:.0f}-{middle + 1500:.0f}" for middle in middles]
-    return windows.var.reindex(names), windows.to_df(layer).reindex(columns=names)
+    wanted = [f"chr2:{middle - 1500:.0f}-{middle + 1500:.0f}" for middle in middles]
+    return windows.var.reindex(wanted), windows.to_df(layer).reindex(columns=wanted)
 
 
 def band(ax, x, group=0):
@@ -135,6 +128,27 @@ def test_low_rates_outside_cpg():
     np.testing.assert_allclose(axes["variance"].lines[0].get_ydata(), 0.01**2)
     assert axes["cells"].images[0].get_clim() == (0, 0.02)
     assert axes["mean"].get_ylim()[1] < 0.03
+
+
+def islands(starts):
+    var = pd.DataFrame({"chrom": "chr1", "start": starts, "end": np.add(starts, 1)})
+    return scm.io.from_counts(np.ones((3, len(var)), int), np.zeros((3, len(var)), int), var=var)
+
+
+def test_the_view_zooms_to_the_calls_around_the_region():
+    adata = islands([13_000, *range(20_000, 21_000, 50)])
+    ax = axes_of(scm.pl.locus(adata, "chr1:20200-20700", flank=8000))["cells"]
+    assert ax.get_xlim() == pytest.approx((19_950, 21_000), abs=20)
+    assert ax.get_title("left").endswith("zoomed to the calls")
+    assert len(ax.collections[1].get_offsets()) == 60
+    whole = axes_of(scm.pl.locus(adata, "chr1:20200-20700", flank=8000, zoom=False))["cells"]
+    assert whole.get_xlim() == (12_200, 28_700)
+    assert not whole.images  # dots, as the windows would be mostly grey
+
+
+def test_real_sparse_cells_fill_the_view(real_data):
+    ax = axes_of(scm.pl.locus(scm.io.read(real_data / "smallwood2014"), "7:6132500-6133000", flank=8000))["cells"]
+    assert np.ptp(ax.collections[1].get_offsets()[:, 0]) > 0.8 * np.ptp(ax.get_xlim())
 
 
 def test_only_the_range_is_read(adata, monkeypatch):

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from figure_parts import names, part
 
 import scmeth_ad as scm
 
@@ -28,16 +29,12 @@ def two_markers():
 
 
 def matrix(figure):
-    return next(ax for ax in figure.axes if ax.get_label() == "matrix")
-
-
-def columns(ax):
-    return [text.get_text() for text in ax.get_xticklabels()]
+    return part(figure, "matrix")
 
 
 def test_only_significant_markers_are_shown_each_on_its_own_scale(two_markers):
     ax = matrix(scm.pl.markers(two_markers))
-    assert columns(ax) == ["r3", "r7"]
+    assert names(ax, "x") == ["r3", "r7"]
     assert ax.get_xlabel().replace("\n", " ").endswith("No significant marker with lower methylation (q ≤ 0.05) for c.")
     shares = pd.DataFrame(two_markers[:, ["r3", "r7"]].layers["methylated"].toarray() / 10).groupby(GROUPS).mean()
     np.testing.assert_allclose(ax.images[0].get_array(), (shares - shares.min()) / np.ptp(shares, axis=0), atol=1e-6)
@@ -45,7 +42,7 @@ def test_only_significant_markers_are_shown_each_on_its_own_scale(two_markers):
     plain = matrix(scm.pl.markers(two_markers, vmax=0.9)).images[0]
     np.testing.assert_allclose(plain.get_array(), shares, rtol=1e-6)
     assert plain.get_clim() == (0, 0.9)
-    assert len(columns(matrix(scm.pl.markers(two_markers, n_top=2, max_qvalue=None)))) == 6
+    assert len(names(matrix(scm.pl.markers(two_markers, n_top=2, max_qvalue=None)), "x")) == 6
 
 
 def test_without_any_marker_the_figure_says_so(two_markers):
@@ -59,15 +56,15 @@ def test_genes_are_named_with_their_distance(two_markers):
         {"chrom": "chr1", "start": [30_500, 95_999], "end": [31_500, 99_000], "name": ["Sox2", "Pax6"]}
     )
     expected = ["Sox2\nr3", "Pax6 (25 kb)\nr7"]
-    assert columns(matrix(scm.pl.markers(two_markers, genes=genes))) == expected
-    assert columns(matrix(scm.pl.markers(scm.tl.annotate(two_markers, genes, copy=True)))) == expected
+    assert names(matrix(scm.pl.markers(two_markers, genes=genes)), "x") == expected
+    assert names(matrix(scm.pl.markers(scm.tl.annotate(two_markers, genes, copy=True))), "x") == expected
 
 
 def test_a_marker_of_ch_shows_in_the_group_with_the_highest_global_level():
     levels = np.outer([0.01, 0.06, 0.07], np.ones(40))
     levels[2, 5] = 0.02  # a loss, which leaves it above the first group
     ax = matrix(scm.pl.markers(ranked(levels, 2000, "CH", groups="c", mask_var=np.arange(40) == 5), max_qvalue=None))
-    assert columns(ax) == ["r5"]
+    assert names(ax, "x") == ["r5"]
     assert ax.images[0].get_array()[2, 0] == pytest.approx(0)
     assert ax.images[0].get_array()[:2].min() > 0.5
     assert ax.get_xlabel() == "Numbers: mean CH methylation (%)."

@@ -5,13 +5,6 @@ import pytest
 import scmeth_ad as scm
 
 
-@pytest.fixture(autouse=True)
-def figures():
-    plt.switch_backend("agg")
-    yield
-    plt.close("all")
-
-
 @pytest.fixture(scope="module")
 def fitted():
     adata = scm.datasets.simulate(24, n_types=2, chrom_sizes=[300_000], n_regions=14, coverage=0.8)
@@ -28,7 +21,7 @@ def test_region_shows_the_posteriors_that_were_fitted(fitted, method):
     adata = scm.tl.beta_mixture(fitted, method=method, copy=True)
     scm.tl.cell_variance(adata, method=method, n_bootstrap=0)
     ax = scm.pl.beta_mixture(adata, adata.var_names[7], show=False)
-    ax.figure.canvas.draw()
+    ax.figure.draw_without_rendering()
     means = np.sort(adata.layers["posterior_mean"][:, 7].data)
     np.testing.assert_allclose(np.sort(ax.collections[1].get_offsets()[:, 0]), means, rtol=1e-5)
     np.testing.assert_allclose([line.get_xdata()[0] for line in ax.lines], adata.varm["mixture_rates"][7])
@@ -37,12 +30,19 @@ def test_region_shows_the_posteriors_that_were_fitted(fitted, method):
 
 def test_memberships_show_each_state_and_gap_with_groups_together(fitted):
     figure = scm.pl.memberships(fitted, mask_var="subset_specific", color="cell_type", show=False)
-    figure.canvas.draw()
     images = {ax.get_label(): ax.images[0].get_array() for ax in figure.axes if ax.images}
     rates = np.sort(scm.get.memberships(fitted)["rate"])
     np.testing.assert_allclose(np.sort(images["matrix"].compressed()), rates, atol=1e-6)
     assert np.diff(images["row bar subpopulation"][:, 0], axis=0).any(axis=1).sum() == 1
     assert {"row bar cell_type", "column bar mixture_module"} <= set(images)
+
+
+def test_many_cells_are_sampled_and_declared(fitted, monkeypatch):
+    assert scm.pl.memberships(fitted, max_cells=10).axes[0].get_ylabel() == "Random subsample of 10 of 24 cells"
+    monkeypatch.setattr("scmeth_ad.pl._beta_mixture.MAX_CELLS", 5)
+    ax = scm.pl.beta_mixture(fitted)
+    assert len(ax.collections[1].get_offsets()) == 5
+    assert ax.get_ylabel().startswith("5 of ")
 
 
 def test_one_region_can_be_drawn_without_subpopulations(fitted):

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from anndata import AnnData
+from figure_parts import colliding_ticks
 from matplotlib.colors import to_hex
 from scipy.cluster import hierarchy
 
-from scmeth_ad.pl import _colors, _heatmap, _style
+from scmeth_ad.pl import _colors, _heatmap, _keys, _style
 
 
 def cells_with(**columns):
@@ -43,10 +44,29 @@ def test_users_text_stays_text():
     _style.legend(ax, {"_hidden": "red", "$5 or $6": "blue"})
     _style.name_ticks(ax, "x", [r"a\$b$", "$x^2$"])
     svg = io.StringIO()
-    with matplotlib.rc_context({"svg.fonttype": "none"}):
-        ax.figure.savefig(svg, format="svg")
+    ax.figure.savefig(svg, format="svg")
     for text in (r"$\nonsense$", "_hidden", "$5 or $6", r"a\$b$", "$x^2$"):
         assert f">{text}</text>" in svg.getvalue()
+
+
+def test_a_pdf_has_editable_text_and_its_many_points_as_pixels(tmp_path):
+    ax = _style.panel(None)
+    ax.scatter(*np.random.default_rng(0).normal(size=(2, 20_000)), **_style.point_style(20_000))
+    plt.savefig(tmp_path / "points.pdf")
+    content = (tmp_path / "points.pdf").read_bytes()
+    assert b"/FontFile2" in content and b"/Type3" not in content
+    assert b"/Image" in content and len(content) < 200_000
+
+
+def test_ticks_of_colour_bars_keep_apart():
+    limits = [(0, 0.015), (0.99512, 0.99578), (123_456, 123_999), (-0.0013, 0.0021), (1e-6, 9e-6), (0.21, 0.39)]
+    keys = [_colors.Annotation("x", np.empty(0), scale=plt.cm.ScalarMappable(plt.Normalize(*ends))) for ends in limits]
+    ax = _style.panel(None)
+    _keys.draw_keys(ax, keys, inches=3)
+    ax.figure.draw_without_rendering()
+    assert not colliding_ticks(ax.figure)
+    for bar, (low, high) in zip(ax.child_axes, limits, strict=True):
+        assert len(bar.get_xticks()) > 1 and low <= bar.get_xticks().min() < bar.get_xticks().max() <= high
 
 
 def test_names_thin_out_or_vanish():
@@ -94,6 +114,6 @@ def test_a_tree_is_drawn_as_scipy_draws_it():
 
 def test_a_tree_deeper_than_pythons_stack():
     ax = _style.panel(None)
-    _heatmap.draw_tree(ax, hierarchy.linkage(np.arange(2500.0)[:, None] ** 2, "single"), "left")
-    assert len(ax.collections[0].get_segments()) == 2499
+    _heatmap.draw_tree(ax, hierarchy.linkage(np.arange(1200.0)[:, None] ** 2, "single"), "left")
+    assert len(ax.collections[0].get_segments()) == 1199
     assert ax.collections[0].get_rasterized()

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import plain
 import pytest
+from figure_parts import part, picture
 
 import scmeth_ad as scm
 
@@ -35,7 +36,7 @@ def test_heatmap_orders_the_cells_and_keeps_gaps(cells):
 
     def matrix(**options):
         figure = scm.pl.trend_heatmap(adata, trends, color="donor", show=False, **options)
-        return next(ax for ax in figure.axes if ax.get_label() == "matrix").images[0].get_array().filled(np.nan)
+        return picture(part(figure, "matrix"))
 
     expected = shares(adata, trends.iloc[0])[np.argsort(adata.obs["pseudotime"].to_numpy())]
     np.testing.assert_allclose(matrix(n_top=1, smooth=False)[0], expected)

@@ -11,7 +11,10 @@ from .._data.selection import named_columns
 from .._support.docstrings import documented
 from ._colors import BLUE, GREEN, ORANGE, RED, palette
 from ._scales import Measure
-from ._style import INK, LINE, RASTER_ABOVE, counted, finish, label, legend, name_ticks, panel, point_style
+from ._style import INK, LINE, counted, even_sample, finish, label, legend, name_ticks, panel, point_style
+
+MAX_CELLS = 150
+"""The intervals of more cells would merge into a block."""
 
 
 @documented
@@ -21,7 +24,7 @@ def beta_mixture(
     """Draw each cell's posterior in one region, the fitted states, and who belongs to which.
 
     A cell is a row: its posterior mean and 90% interval, in the colour of its most probable state, and paler the less
-    certain that is. Vertical lines are the states' rates.
+    certain that is. Vertical lines are the states' rates. Of more than 150 cells, an even sample is drawn.
 
     Parameters
     ----------
@@ -46,6 +49,7 @@ def beta_mixture(
     a, b = (values[found.cells] for values in region_posteriors(adata, column))
     means = a / (a + b)
     order = np.lexsort((-means, found.states))
+    order = order[even_sample(len(order), MAX_CELLS)]
     n_states = int(result[slots.MIXTURE_N_STATES])
     colors = {1: [INK], 2: [RED, BLUE], 3: [RED, GREEN, BLUE], 4: [RED, ORANGE, GREEN, BLUE]}.get(n_states)
     colors = colors or palette(n_states)
@@ -53,14 +57,13 @@ def beta_mixture(
     shades[:, 3] = found.probabilities[order].clip(0, 1) ** 2 * 0.85 + 0.15
 
     ax, rows = panel(ax, (4.8, float(np.clip(0.9 + 0.1 * len(order), 2.4, 4.2)))), np.arange(len(order))
-    lower, upper = (betaincinv(a, b, tail)[order] for tail in (0.05, 0.95))
+    lower, upper = (betaincinv(a[order], b[order], tail) for tail in (0.05, 0.95))
     ax.hlines(
         rows,
         lower,
         upper,
         colors=shades,
         lw=float(np.clip(60 / len(rows), 0.3, 1.2)),
-        rasterized=len(rows) > RASTER_ABOVE,
     )
     ax.scatter(means[order], rows, c=shades, **point_style(4 * len(rows)))
     keys, measure = {}, Measure.of(adata)
@@ -78,7 +81,7 @@ def beta_mixture(
     label(
         ax,
         x=f"{measure.title} (posterior mean and 90% interval)",
-        y=counted(len(rows), "cell"),
+        y=counted(len(rows), "cell", of=len(means)),
         title=f"{name}{verdict}",
     )
     legend(ax, keys, title="State: rate")

@@ -10,7 +10,7 @@ from anndata import AnnData
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Colormap, LinearSegmentedColormap, Normalize, is_color_like, to_hex, to_rgba_array
 
-from .._data.selection import column
+from .._data.selection import column, groups_of
 
 GAP = "#d0d0d0"
 """No data, or no label. No scale passes through this grey."""
@@ -81,11 +81,25 @@ def annotation(adata: AnnData, key: str, axis: str = "obs", *, skip: int = 0) ->
     return Annotation(key, to_rgba_array([*categories.values(), GAP])[codes], categories)
 
 
+def _listed(keys: str | Sequence[str] | None) -> list[str]:
+    return [keys] if isinstance(keys, str) else [] if keys is None else list(dict.fromkeys(keys))
+
+
+def group_bars(adata: AnnData, groupby: str | None, color: str | Sequence[str] | None) -> list[Annotation]:
+    """`annotations` for the groups, which are labels even where they are numbers, and then for further columns."""
+    if groupby is None:
+        return annotations(adata, color)
+    groups = category_colors(adata, groupby)
+    colors = to_rgba_array([*groups.values(), GAP])[groups_of(adata, groupby).codes]
+    further = [key for key in _listed(color) if key != groupby]
+    return [Annotation(groupby, colors, groups), *annotations(adata, further, skip=len(groups))]
+
+
 def annotations(
     adata: AnnData, keys: str | Sequence[str] | None, axis: str = "obs", *, skip: int = 0
 ) -> list[Annotation]:
     """One `annotation` for each column that a `color=` argument names, in different colours where possible."""
     found: list[Annotation] = []
-    for key in [keys] if isinstance(keys, str) else [] if keys is None else keys:
+    for key in _listed(keys):
         found.append(annotation(adata, key, axis, skip=skip + sum(len(bar.categories or ()) for bar in found)))
     return found

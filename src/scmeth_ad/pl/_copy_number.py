@@ -17,10 +17,9 @@ from .._support.checks import check_choice
 from .._support.docstrings import documented
 from ._colors import MUTED, annotations
 from ._heatmap import Side, heatmap
-from ._style import SMALL_FONT, finish, label, short, whole_figure
-from ._trees import cells_title, sample_cells
+from ._style import FONT, SMALL_FONT, finish_parts, label, short
+from ._trees import SUBSAMPLE, cells_title, sample_cells
 
-_MAX_CLUSTERED = 2000
 _LOSS_TO_GAIN = LinearSegmentedColormap.from_list("cnv", ["#27408b", "#6fa8d6", "#ffffff", "#ef8a62", "#990f26"], 255)
 
 
@@ -78,7 +77,7 @@ def copy_number(
         stored = stored_lineage(adata)
         rows, links, title = stored.rows, stored.linkage, f"{len(stored.rows):,} cells, by descent"
     else:
-        rows = sample_cells(adata, _MAX_CLUSTERED, rng)
+        rows = sample_cells(adata, SUBSAMPLE, rng)
         links = linkage(pdist(np.nan_to_num(values[rows]).clip(-vmax, vmax)), "ward") if len(rows) > 1 else None
         title = f"{cells_title(len(rows), adata.n_obs)}, by copy number"
     matrix = heatmap(
@@ -94,7 +93,9 @@ def copy_number(
         vmax=vmax,
     )
     _mark_chromosomes(matrix, bins["chrom"])
-    return finish(whole_figure(matrix), show) if ax is None else finish(ax, show)
+    if not np.nan_to_num(values[rows]).any():
+        matrix.text(0.5, 0.5, "No gain or loss", transform=matrix.transAxes, ha="center", fontsize=FONT)
+    return finish_parts(matrix, ax, show)
 
 
 def _mark_chromosomes(ax: Axes, chroms: pd.Series) -> None:

@@ -13,9 +13,10 @@ from .._support.checks import check_choice
 from .._support.docstrings import documented
 from ..tl._dendrogram import Axis, tree_of
 from ._colors import Annotation
-from ._heatmap import BAR, BAR_STEP, Side, draw_bar, draw_keys, draw_tree, keys_width
+from ._heatmap import BAR, BAR_STEP, Side, draw_bar, draw_tree
+from ._keys import draw_keys, keys_width
 from ._style import PAGE_WIDTH, beside, counted, finish, label, name_ticks, panel, text_inches, tidy
-from ._trees import MAX_CELLS, bars_for, cells_title, has_tree, sample_cells
+from ._trees import SUBSAMPLE, bars_for, cells_title, has_tree, sample_cells
 
 _HEIGHT = 2.2
 
@@ -28,7 +29,7 @@ def dendrogram(
     groupby: str | None = None,
     color: str | Sequence[str] | None = None,
     mask_var: MaskVar = None,
-    max_cells: int = MAX_CELLS,
+    max_cells: int = SUBSAMPLE,
     rng: int | np.random.Generator | None = 0,
     figsize: tuple[float, float] | None = None,
     ax: Axes | None = None,
@@ -121,7 +122,7 @@ def draw_dendrogram(
     for place, bar in enumerate(bars):
         bar_ax = beside(ax, "bottom", BAR_STEP * (place + 1) - BAR, BAR)
         bar_ax.set_label(f"bar {bar.name}")
-        draw_bar(bar_ax, bar[order], "x")
+        draw_bar(bar_ax, bar[order], "left")
     if keys:
         draw_keys(beside(ax, "right", 0.03, 0.05), keys, inches=_HEIGHT)
     return ax

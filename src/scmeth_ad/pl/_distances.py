@@ -17,8 +17,8 @@ from ..tl._dendrogram import linkage_method
 from ..tl._distances import cell_distances
 from ._colors import with_gaps
 from ._heatmap import Side, heatmap
-from ._style import finish, whole_figure
-from ._trees import MAX_CELLS, bars_for, cells_title, has_tree, sample_cells
+from ._style import finish_parts
+from ._trees import SUBSAMPLE, bars_for, cells_title, has_tree, sample_cells
 
 
 @documented
@@ -28,7 +28,7 @@ def distances(
     color: str | Sequence[str] | None = None,
     mask_var: MaskVar = None,
     cmap: str | Colormap = "viridis_r",
-    max_cells: int = MAX_CELLS,
+    max_cells: int = SUBSAMPLE,
     rng: int | np.random.Generator | None = 0,
     figsize: tuple[float, float] | None = None,
     ax: Axes | None = None,
@@ -100,7 +100,7 @@ def distances(
         vmin=vmin,
         vmax=vmax,
     )
-    return finish(whole_figure(drawn), show) if ax is None else finish(ax, show)
+    return finish_parts(drawn, ax, show)
 
 
 def _scale(matrix: np.ndarray) -> tuple[float, float]:

@@ -1,35 +1,30 @@
-"""Heat maps, with trees, bars of annotations and their keys."""
+"""Heat maps, with trees and bars of annotations."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.cm import ScalarMappable
 from matplotlib.collections import LineCollection
 from matplotlib.colors import Colormap
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
-from matplotlib.ticker import FuncFormatter, MaxNLocator
 from scipy.cluster.hierarchy import leaves_list
 
-from ._colors import GAP, MUTED, Annotation, with_gaps
+from ._colors import MUTED, Annotation, with_gaps
+from ._keys import KEY_WIDTH, draw_keys, keys_width, scale_keys
 from ._style import (
     INK,
     LINE,
-    MAX_LEGEND_ENTRIES,
     MIN_NAME_INCHES,
     PAGE_WIDTH,
     RASTER_ABOVE,
     SMALL_FONT,
     beside,
     close_ranks,
-    colorbar,
-    compact,
     inches_from,
     label,
-    legend,
     name_ticks,
     new_figure,
     short,
@@ -45,9 +40,12 @@ MAX_ROWS, MAX_COLUMNS = 600, 2000
 """More rows or columns than a page resolves are averaged with their neighbours."""
 
 _TREE = 0.65
+_BAR_NAMES: dict[str, tuple[tuple[float, float], tuple[float, float], dict[str, Any]]] = {
+    "left": ((0, 0.5), (-0.03, 0), {"ha": "right", "va": "center_baseline"}),
+    "right": ((1, 0.5), (0.03, 0), {"ha": "left", "va": "center_baseline"}),
+    "bottom": ((0.5, 0), (0, -0.03), {"ha": "center", "va": "top", "rotation": 90}),
+}
 _BOLD_LINKS = 150
-_KEYS, _SCALE = 1.15, 0.9
-_KEY_LINE = 1.4 * SMALL_FONT / 72
 
 
 def pool_neighbours(values: np.ndarray, axis: int, most: int = MAX_ROWS) -> np.ndarray:
@@ -61,38 +59,37 @@ def pool_neighbours(values: np.ndarray, axis: int, most: int = MAX_ROWS) -> np.n
 
 
 def pooling_note(n_items: int, most: int, line: str) -> str:
-    """What to add to an axis label if `pool_neighbours` has averaged its items."""
-    return f", about {n_items / most:.{int(n_items < 10 * most)}f} averaged per {line}" if n_items > most else ""
+    """A line to add to an axis label if `pool_neighbours` has averaged its items."""
+    return f"\nAbout {n_items / most:.{int(n_items < 10 * most)}f} averaged per {line}" if n_items > most else ""
 
 
 def draw_matrix(
-    ax: Axes, values: np.ndarray, *, cmap: str | Colormap | None = None, vmin: float | None = 0, vmax: float | None = 1
+    ax: Axes,
+    values: np.ndarray,
+    extent: tuple[float, float, int],
+    *,
+    cmap: str | Colormap | None = None,
+    vmin: float = 0,
+    vmax: float = 1,
 ) -> AxesImage:
-    """Draw a matrix with NaN in grey, and entry (i, j) at x = j, y = i from the top. The default scale is for rates."""
-    n_rows, n_columns = values.shape
+    """Draw a matrix with NaN in grey. `extent` is its left and right ends, and the items that its rows stand for."""
+    left, right, n_items = extent
     tidy(ax, frame=()).set(xticks=[], yticks=[])
     ax.tick_params(length=0)
     colormap = with_gaps(cmap)
-    if vmax is not None and (values > vmax).any():
-        colormap.colorbar_extend = "both" if vmin is not None and (values < vmin).any() else "max"  # type: ignore[assignment]
-    return ax.imshow(
-        pool_neighbours(pool_neighbours(values, 0), 1, MAX_COLUMNS),
-        cmap=colormap,
-        vmin=vmin,
-        vmax=vmax,
-        aspect="auto",
-        interpolation="none",
-        extent=(-0.5, n_columns - 0.5, n_rows - 0.5, -0.5),
-    )
+    if (values > vmax).any():
+        colormap.colorbar_extend = "both" if (values < vmin).any() else "max"  # type: ignore[assignment]
+    style: dict[str, Any] = {"cmap": colormap, "vmin": vmin, "vmax": vmax, "aspect": "auto", "interpolation": "none"}
+    return ax.imshow(values, extent=(left, right, n_items - 0.5, -0.5), **style)
 
 
-def draw_bar(ax: Axes, annotation: Annotation, along: Literal["x", "y"]) -> None:
-    """Fill narrow axes with an annotation's colours, item i at position i, and name it at the bottom or the left."""
-    colors = annotation.colors[None] if along == "x" else annotation.colors[:, None]
-    tidy(ax, frame=()).imshow(colors, aspect="auto", interpolation="none")
-    ax.set(xticks=[], yticks=[])
-    ax.tick_params(length=0)
-    name_ticks(ax, "y" if along == "x" else "x", [annotation.name], inches=BAR)
+def draw_bar(ax: Axes, annotation: Annotation, named_at: Literal["left", "right", "bottom"]) -> None:
+    """Fill narrow axes with an annotation's colours, item i at position i, and name it at one end."""
+    colors = annotation.colors[:, None] if named_at == "bottom" else annotation.colors[None]
+    ax.imshow(colors, aspect="auto", interpolation="none")
+    ax.set_axis_off()
+    corner, offset, style = _BAR_NAMES[named_at]
+    ax.text(*offset, short(annotation.name), transform=inches_from(ax, *corner), fontsize=SMALL_FONT, **style)
 
 
 def node_places(linkage: np.ndarray) -> np.ndarray:
@@ -127,71 +124,6 @@ def draw_tree(ax: Axes, linkage: np.ndarray, root: Literal["top", "left"]) -> No
         ax.set(ylim=(n_leaves - 0.5, -0.5), xlim=(top, 0))
 
 
-def draw_keys(ax: Axes, annotations: Sequence[Annotation], *, inches: float) -> None:
-    """Stack legends and colour bars from the top left of blank axes that are about `inches` high.
-
-    Keys that do not fit below go into a further column. For a key alone, give `Annotation(name, np.empty(0), ...)`.
-    """
-    ax.set_axis_off()
-    corner = inches_from(ax, 0, 1)
-    for key, (left, top, _) in zip(annotations, _places_of_keys(annotations, inches), strict=True):
-        if key.scale is not None:
-            below = top + _KEY_LINE * _n_lines(key.name) + 0.08
-            cax = ax.inset_axes((left + 0.08, -below, _SCALE, 0.08), transform=corner)
-            ticks = scale_ticks(*key.scale.get_clim())
-            colorbar(key.scale, "", cax=cax, orientation="horizontal", ticks=ticks, format=FuncFormatter(compact))
-            cax.set_title(short(key.name), fontsize=SMALL_FONT, loc="left", pad=3)
-        else:
-            # Each legend has axes of its own, because axes hold only one.
-            holder = ax.inset_axes((left + 0.05, -top, 0.01, 0.01), transform=corner)
-            holder.set_axis_off()
-            legend(holder, key.categories or {}, title=key.name or None, marker="s", loc="upper left")
-
-
-def scale_ticks(low: float, high: float) -> np.ndarray:
-    """Round numbers whose labels have room along a colour bar of `draw_keys`."""
-    span = high - low
-    if not span > 0:
-        return np.array([low])
-    rounded = [MaxNLocator(n, steps=[1, 2, 2.5, 5, 10]).tick_values(low, high) for n in (2, 3, 4, 6)]
-    inside = [ticks[(ticks >= low - 1e-9 * span) & (ticks <= high + 1e-9 * span)] for ticks in map(np.asarray, rounded)]
-    halves = [np.linspace(0, high, 3)] if low == 0 and float(f"{high:.2g}") == high else []
-    for ticks in (*halves, *inside, *(ticks[[0, -1]] for ticks in inside if len(ticks))):
-        # Arrows at the ends take a tenth of the bar.
-        if len(ticks) > 1 and 0.9 * _SCALE * (ticks[1] - ticks[0]) / span > text_inches(map(compact, ticks)) + 0.04:
-            return ticks
-    return inside[-1][len(inside[-1]) // 2 :][:1]
-
-
-def _n_lines(title: str) -> int:
-    return len(title.splitlines())
-
-
-def keys_width(annotations: Sequence[Annotation], *, inches: float) -> float:
-    """About how many inches wide `draw_keys` will draw."""
-    return max((right for _, _, right in _places_of_keys(annotations, inches)), default=_KEYS)
-
-
-def _places_of_keys(annotations: Sequence[Annotation], inches: float) -> Iterator[tuple[float, float, float]]:
-    left = top = right = 0.0
-    for key in annotations:
-        names = list(key.categories or ())[:MAX_LEGEND_ENTRIES]
-        n_columns = 1 + (len(names) > MAX_LEGEND_ENTRIES // 2)
-        height = _KEY_LINE * (_n_lines(key.name) + (1.8 if key.scale else -(-len(names) // n_columns)))
-        if top and top + height > inches:
-            left, top = right, 0
-        width = max(_KEYS, 0.15 + text_inches([key.name]), n_columns * (0.3 + text_inches(names)))
-        right = max(right, left + width)
-        yield left, top, right
-        top += height + 0.7 * _KEY_LINE
-
-
-def scale_keys(scale: ScalarMappable, title: str, *, gap: str | None = "No data") -> list[Annotation]:
-    """For `draw_keys`: a colour bar and, unless `gap` is None, the meaning of grey."""
-    keys = [Annotation(title, np.empty(0), scale=scale)]
-    return keys if gap is None else [*keys, Annotation("", np.empty(0), {gap: GAP})]
-
-
 @dataclass(frozen=True)
 class Side:
     """The rows or the columns of a heat map. Names and bars are in the order of the matrix; a tree reorders all."""
@@ -212,7 +144,7 @@ class Side:
 
     def name_room(self, inches: float) -> float:
         """Inches that the title and the names take, beside a matrix of this length."""
-        return 0.15 * max(2, 1 + _n_lines(self.title)) + (
+        return 0.15 * max(2, 1 + len(self.title.splitlines()) + (len(self.names) > MAX_ROWS)) + (
             text_inches(self.names) if len(self.names) * MIN_NAME_INCHES <= inches else 0
         )
 
@@ -233,7 +165,7 @@ def heatmap(
 
     `scale` is `cmap`, `vmin` and `vmax` of `draw_matrix`. The axes have the labels `"matrix"`, `"row tree"`,
     `"column tree"`, `"row bar <name>"`, `"column bar <name>"` and `"keys"`. A given `ax` takes the matrix, and the
-    rest is attached around it.
+    rest is attached around it. Along a side without a tree, `values` may have been pooled already.
     """
     keys = list({bar.name: bar for bar in (*rows.bars, *columns.bars)}.values())
     if ax is None:
@@ -243,14 +175,17 @@ def heatmap(
         width, height = ax.bbox.width / ax.figure.dpi, ax.bbox.height / ax.figure.dpi
         left, above = _attach(ax, "left", rows.margins), _attach(ax, "top", columns.margins)
         key_ax = beside(ax, "right", rows.name_room(height), 0.05)
-    image = draw_matrix(ax, values[np.ix_(rows.order, columns.order)], **scale)
+    most_columns = MAX_ROWS if square else MAX_COLUMNS
+    for axis, (side, most) in enumerate([(rows, MAX_ROWS), (columns, most_columns)]):
+        values = pool_neighbours(values if side.tree is None else values.take(side.order, axis), axis, most)
+    image = draw_matrix(ax, values, (-0.5, len(columns.names) - 0.5, len(rows.names)), **scale)
     ax.yaxis.tick_right()
     ax.yaxis.set_label_position("right")
     name_ticks(ax, "y", np.asarray(rows.names, dtype=object)[rows.order], inches=height)
     name_ticks(ax, "x", np.asarray(columns.names, dtype=object)[columns.order], inches=width)
     label(
         ax,
-        x=columns.title + pooling_note(len(columns.names), MAX_COLUMNS, "column"),
+        x=columns.title + pooling_note(len(columns.names), most_columns, "column"),
         y=rows.title + pooling_note(len(rows.names), MAX_ROWS, "row"),
     )
     _draw_margins(left, rows, "row")
@@ -267,7 +202,7 @@ def _measure(
     """About how wide and high the matrix will be, and the figure's size."""
     page = PAGE_WIDTH if size is None else size[0]
     height = 4.0 if square else float(np.clip(0.14 * len(rows.names), 1.8, 4.5))
-    across = sum(rows.margins) + rows.name_room(height) + _KEYS
+    across = sum(rows.margins) + rows.name_room(height) + KEY_WIDTH
     width = (
         float(np.clip(page - across, 3, max(3.6, 0.4 * len(columns.names)))) if size is None else max(1, page - across)
     )
@@ -276,7 +211,7 @@ def _measure(
     if size is not None:
         return width, max(1.0, size[1] - down), size
     height = width if square else height
-    return width, height, (width + across - _KEYS + keys_width(keys, inches=height - 0.8), height + down)
+    return width, height, (width + across - KEY_WIDTH + keys_width(keys, inches=height - 0.8), height + down)
 
 
 def _grid(
@@ -308,6 +243,4 @@ def _draw_margins(axes: list[Axes], side: Side, kind: Literal["row", "column"]) 
         ax.set_axis_off()
     for ax, bar in zip(axes, side.bars, strict=True):
         ax.set_label(f"{kind} bar {bar.name}")
-        draw_bar(ax, bar[side.order], "y" if kind == "row" else "x")
-        if kind == "column":
-            ax.yaxis.tick_right()
+        draw_bar(ax, bar[side.order], "bottom" if kind == "row" else "right")

@@ -7,22 +7,22 @@ from functools import partial
 import numpy as np
 from anndata import AnnData
 from matplotlib.axes import Axes
-from matplotlib.colors import Colormap, to_rgba_array
+from matplotlib.colors import Colormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
-from .._data import slots
 from .._data.calls import get_calls
 from .._data.counts import count_unit
 from .._data.record import is_non_cpg, step_parameters
-from .._data.selection import groups_of, require_labels
+from .._data.selection import require_labels
 from .._genome.intervals import Region
 from .._methods.profile.locus import Survey, Tracks, Windows, single_calls, window_tracks
 from .._support.checks import whole_number
 from .._support.docstrings import documented
 from ..io._regions import Regions
-from ._colors import GAP, Annotation, annotations, category_colors, with_gaps
-from ._heatmap import BAR, BAR_STEP, MAX_ROWS, Side, draw_bar, draw_keys, pooling_note, scale_keys
+from ._colors import Annotation, category_colors, group_bars, with_gaps
+from ._heatmap import BAR, BAR_STEP, MAX_ROWS, Side, draw_bar, pooling_note
+from ._keys import draw_keys, scale_keys
 from ._locus_tracks import LANE, NAVY, Features, draw_calls, draw_mean, draw_rates, draw_variance
 from ._locus_view import View
 from ._scales import Measure, check_vmax
@@ -30,6 +30,7 @@ from ._style import (
     INK,
     LINE,
     PAGE_WIDTH,
+    ROUND_STEPS,
     beside,
     close_ranks,
     counted,
@@ -37,8 +38,10 @@ from ._style import (
     label,
     name_ticks,
     new_figure,
+    text_inches,
     tidy,
 )
+from ._trees import by_group
 
 CALLS_UP_TO = 10_000
 """The widest view in which calls are drawn unasked."""
@@ -148,10 +151,9 @@ def locus(
     least = 0 if measure.is_cpg else survey.bases_for(_METHYLATED_PER_FIELD * n_rows)
     windows = Windows.over(view.start, view.end, size, step, usual, least)
     groups = {} if groupby is None else category_colors(adata, groupby)
-    codes = np.full(adata.n_obs, -1) if groupby is None else groups_of(adata, groupby).codes.astype(np.int64)
-    order = _cell_order(adata, codes)
+    order, codes = by_group(adata, groupby)
     places = np.argsort(order)
-    bars = [bar[order] for bar in _bars(adata, groupby, color, groups)]
+    bars = [bar[order] for bar in group_bars(adata, groupby, color)]
     cells_height = float(np.clip(0.11 * adata.n_obs, 0.8, 3.4))
     name_room = Side("", adata.obs_names).name_room(cells_height)
     inches = max(1, (figsize or [PAGE_WIDTH])[0] - _AROUND - name_room + 0.5)
@@ -206,26 +208,10 @@ def locus(
         if dots is not None:
             keys += scale_keys(image, "Mean of group")[top == 1 :]  # the dots' scale may serve
     _draw_curves(axes, windows, tracks, {} if "groups" in axes else groups, measure, vmax)
-    _draw_positions(list(axes.values()), view, windows)
+    _draw_positions(list(axes.values()), view, windows, inches)
     label(next(iter(axes.values())), title=view.title + ", zoomed to the calls" * (survey is not asked))
     draw_keys(key_ax, keys + bars, inches=figure.get_figheight() - 0.7)
     return finish(figure, show)
-
-
-def _cell_order(adata: AnnData, codes: np.ndarray) -> np.ndarray:
-    within = np.asarray(adata.obs.get(slots.DENDROGRAM_ORDER, np.arange(adata.n_obs)), dtype=float)
-    return np.lexsort((within, codes, codes < 0))
-
-
-def _bars(
-    adata: AnnData, groupby: str | None, color: str | Sequence[str] | None, groups: dict[str, str]
-) -> list[Annotation]:
-    if groupby is None:
-        return annotations(adata, color)
-    # Groups are labels even where they are numbers.
-    colors = to_rgba_array([*groups.values(), GAP])[groups_of(adata, groupby).codes]
-    further = [bar for bar in annotations(adata, color, skip=len(groups)) if bar.name != groupby]
-    return [Annotation(groupby, colors, groups), *further]
 
 
 def _stack_axes(
@@ -245,7 +231,7 @@ def _stack_axes(
 def _draw_bars(ax: Axes, bars: list[Annotation]) -> None:
     for place, bar in enumerate(bars):
         bar_ax = beside(ax, "right", 0.04 + BAR_STEP * place, BAR)
-        draw_bar(bar_ax, bar, "y")
+        draw_bar(bar_ax, bar, "bottom")
         # The grid keeps a column free for the bars, and their names must not push the tracks apart.
         bar_ax.set(label=f"bar {bar.name}", in_layout=False)
 
@@ -269,7 +255,7 @@ def _draw_curves(
     label(axes["variance"], y="Variance")
 
 
-def _draw_positions(axes: list[Axes], view: View, windows: Windows) -> None:
+def _draw_positions(axes: list[Axes], view: View, windows: Windows, inches: float) -> None:
     for ax in axes:
         is_curve = ax.get_label() in ("mean", "variance")
         ax.tick_params(axis="x", bottom=is_curve, labelbottom=ax is axes[-1])
@@ -277,7 +263,8 @@ def _draw_positions(axes: list[Axes], view: View, windows: Windows) -> None:
             style = {"color": INK, "linewidth": LINE, "linestyle": "--"}
             ax.vlines(view.core, 0, 1, transform=ax.get_xaxis_transform(), **style)  # type: ignore[arg-type]
     axes[-1].set_xlim(view.start, view.end)
-    axes[-1].xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10], integer=True, min_n_ticks=1))
+    room = np.clip(inches / (text_inches([f"{view.end:,}"]) + 0.3), 2, 5)
+    axes[-1].xaxis.set_major_locator(MaxNLocator(int(room), steps=ROUND_STEPS, integer=True, min_n_ticks=1))
     axes[-1].xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     chrom = view.chrom if view.chrom.lower().startswith("chr") else f"chromosome {view.chrom}"
     label(axes[-1], x=f"Position on {chrom} (bp). Windows of {windows.size:,} bp; bands are 95% intervals.")

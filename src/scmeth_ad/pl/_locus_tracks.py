@@ -34,9 +34,7 @@ def draw_rates(
     ax: Axes, rates: np.ndarray, windows: Windows, n_items: int, cmap: Colormap, vmax: float
 ) -> ScalarMappable:
     """Rows of rates by window, which stand for `n_items` cells or groups."""
-    image = draw_matrix(ax, rates, cmap=cmap, vmax=vmax)
-    image.set_extent((*windows.extent, n_items - 0.5, -0.5))
-    return image
+    return draw_matrix(ax, rates, (*windows.extent, n_items), cmap=cmap, vmax=vmax)
 
 
 def draw_calls(

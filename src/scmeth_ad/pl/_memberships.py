@@ -14,12 +14,15 @@ from .._data.record import step_parameters
 from .._data.selection import MaskVar, groups_of
 from .._methods.mixture.shared_splits import cell_components
 from .._support.checks import whole_number
-from ._colors import annotations
-from ._heatmap import Side, heatmap
+from .._support.docstrings import documented
+from ._colors import annotations, group_bars
+from ._heatmap import MAX_ROWS, Side, heatmap
 from ._scales import Measure
 from ._style import counted, finish, whole_figure
+from ._trees import cells_title, sample_cells
 
 
+@documented
 def memberships(
     adata: AnnData,
     *,
@@ -27,6 +30,8 @@ def memberships(
     color: str | Sequence[str] | None = None,
     mask_var: MaskVar = None,
     n_regions: int = 300,
+    max_cells: int = 10 * MAX_ROWS,
+    rng: int | np.random.Generator | None = 0,
     ax: Axes | None = None,
     show: bool | None = None,
 ) -> Figure | None:
@@ -47,10 +52,12 @@ def memberships(
         those that overlap only the most significant.
     n_regions
         The most regions to draw; the most significant are kept.
+    max_cells
+        Of more cells than this, a random subsample is drawn, and the figure says so.
+    $rng
     ax
         Axes for the matrix. The rest is attached around them.
-    show
-        Show the figure, or return it. By default it is shown where the backend can.
+    $show
     """
     columns, n_regions = mixture_columns(adata, mask_var), whole_number("n_regions", n_regions)
     if not len(columns):
@@ -61,23 +68,25 @@ def memberships(
         columns = columns[np.argsort(adata.var[slots.MIXTURE_PVALUE].to_numpy()[columns], kind="stable")[:n_regions]]
     stored = step_parameters(adata, "subpopulations").get("key_added")
     groupby = groupby or (stored if stored in adata.obs else None)
-    found, measure = read_memberships(adata, columns), Measure.of(adata)
-    rates = np.full((adata.n_obs, len(columns)), np.nan, dtype=np.float32)
+    cells = sample_cells(adata, max_cells, rng)
+    found, measure = read_memberships(adata, columns, cells), Measure.of(adata)
+    rates = np.full((len(cells), len(columns)), np.nan, dtype=np.float32)
     rates[found.cells, found.regions] = found.rates[found.regions, found.states]
 
     deviations = found.matrix(found.deviations())
     trend = cell_components(deviations, 1)[0].sum(axis=1)
     # Unsigned, the code for no label comes last.
-    groups = groups_of(adata, groupby).codes.astype(np.uint32) if groupby else np.zeros(adata.n_obs)
+    groups = groups_of(adata, groupby).codes[cells].astype(np.uint32) if groupby else np.zeros(len(cells))
     modules = pd.Categorical(adata.var.get(slots.MIXTURE_MODULE, np.full(adata.n_vars, np.nan))).codes[columns]
     rows, across = np.lexsort((trend, groups)), np.lexsort((deviations @ trend, modules.astype(np.uint32)))
-    keys = [key for key in dict.fromkeys([groupby, *([color] if isinstance(color, str) else color or [])]) if key]
-    cell_bars = annotations(adata, keys)
+    cell_bars, cells = group_bars(adata, groupby, color), cells[rows]
     used = sum(len(bar.categories or ()) for bar in cell_bars)
     region_bars = annotations(adata, slots.MIXTURE_MODULE if (modules >= 0).any() else None, "var", skip=used)
     matrix = heatmap(
         rates[np.ix_(rows, across)],
-        Side(counted(adata.n_obs, "cell"), adata.obs_names[rows].to_numpy(), [bar[rows] for bar in cell_bars]),
+        Side(
+            cells_title(len(cells), adata.n_obs), adata.obs_names[cells].to_numpy(), [bar[cells] for bar in cell_bars]
+        ),
         Side(
             counted(len(columns), "region"),
             adata.var_names[columns[across]].to_numpy(),

@@ -12,7 +12,7 @@ from .._data.selection import groups_of
 from .._support.docstrings import documented
 from ._colors import BLUE, GAP, MUTED, category_colors
 from ._scales import Measure
-from ._style import LINE, PANEL_SIZE, counted, finish, label, legend, panel
+from ._style import LINE, PANEL_SIZE, counted, even_sample, finish, label, legend, panel
 
 MAX_LINES = 300
 """Of more cells, an even sample gets lines of its own."""
@@ -71,7 +71,7 @@ def profile(
     else:
         codes, colors = groups_of(adata, groupby).codes, category_colors(adata, groupby)
     pooled = [_pooled(rates[codes == code], coverage[codes == code]) for code in range(len(colors))]
-    rows = np.unique(np.linspace(0, adata.n_obs - 1, min(MAX_LINES, adata.n_obs) if cells else 0).round().astype(int))
+    rows = even_sample(adata.n_obs, MAX_LINES if cells else 0)
     kilobases = np.asarray(made["distance"]) / 1000
 
     ax = panel(ax, figsize)

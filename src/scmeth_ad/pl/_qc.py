@@ -13,7 +13,7 @@ from .._data.cell_metrics import cell_metric
 from .._support.docstrings import documented
 from ._colors import BLUE, MUTED, annotation
 from ._scales import Measure
-from ._style import PAGE_WIDTH, colorbar, compact, counted, finish, label, legend, new_figure, point_style, tidy
+from ._style import PAGE_WIDTH, compact, counted, draw_key, finish, label, new_figure, point_style, tidy
 
 _TITLES = {
     slots.MEAN_METHYLATION_CH: "Non-CpG methylation",
@@ -82,11 +82,8 @@ def qc(
         label(ax, y=titles.get(key, key))
     for ax in axes:
         _sites_axis(ax, limits)
-    if colors is not None and values:
-        if colors.scale is not None:
-            colorbar(colors.scale, colors.name, ax=axes[n_columns - 1])
-        elif colors.categories:
-            legend(axes[n_columns - 1], colors.categories, title=colors.name)
+    if values:
+        draw_key(axes[n_columns - 1], colors)
     return finish(figure, show)
 
 

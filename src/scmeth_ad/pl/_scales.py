@@ -71,8 +71,8 @@ def check_vmax(vmax: float | None) -> None:
         raise ValueError(f"vmax must be a rate above 0 and at most 1, not {vmax!r}.")
 
 
-def component_titles(adata: AnnData, key: str) -> tuple[str, str]:
-    """Labels for the first two columns of `obsm[key]`, with the variance that they explain where that is known."""
+def component_titles(adata: AnnData, key: str, first: int = 0) -> tuple[str, str]:
+    """Labels for two columns of `obsm[key]` from `first` on, with the variance that they explain, if known."""
     described = adata.uns.get(uns_key(key), {})
     if "variance_ratio" in described:
         name, shares, whole = "PC", described["variance_ratio"], "variance"
@@ -80,5 +80,9 @@ def component_titles(adata: AnnData, key: str) -> tuple[str, str]:
         name, shares, whole = "Joint PC", described["variance"] / np.sum(described["variance"]), "embedded variance"
     else:
         name, shares, whole = {slots.X_PCA: "PC", "X_umap": "UMAP"}.get(key, key.removeprefix("X_")), [], ""
-    notes = [*(f" ({100 * share:.{3 if share > 0.99 else 2}g}% of {whole})" for share in shares[:2]), "", ""]
-    return f"{name} 1{notes[0]}", f"{name} 2{notes[1]}"
+    notes = [
+        *(f" ({100 * share:.{3 if share > 0.99 else 2}g}% of {whole})" for share in shares[first : first + 2]),
+        "",
+        "",
+    ]
+    return f"{name} {first + 1}{notes[0]}", f"{name} {first + 2}{notes[1]}"

@@ -27,7 +27,10 @@ from matplotlib.colorbar import Colorbar
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import ScaledTranslation, Transform, blended_transform_factory
+
+from ._colors import Annotation
 
 PAGE_WIDTH = 7.2
 """Two columns of a journal, in inches."""
@@ -39,8 +42,9 @@ SMALL_FONT = 7
 LINE = 0.6
 """Points, for frames, ticks and trees."""
 INK = "#222222"
-RASTER_ABOVE = 2_000
+RASTER_ABOVE = 1_000
 """An artist with more elements is drawn as pixels in a PDF or SVG, which would otherwise be slow to open."""
+ROUND_STEPS = [1, 2, 2.5, 5, 10]
 MAX_LEGEND_ENTRIES = 40
 MIN_NAME_INCHES = 5.25 / 72
 """The least room along an axis for each of its names."""
@@ -60,8 +64,17 @@ class PrintFigure(Figure):
         kind = options.get("format") or str(fname).rpartition(".")[2]
         if kind.lower() in _VECTOR_FORMATS and matplotlib.rcParams["savefig.dpi"] == "figure":
             settings["savefig.dpi"] = _PRINT_DPI
-        with matplotlib.rc_context(settings):
-            super().savefig(fname, **options)
+        # With a layout engine set, matplotlib would draw the whole figure once more, only to run that engine.
+        engine = self.get_layout_engine()
+        if engine is not None and self.axes:
+            engine.execute(self)
+        with matplotlib.rc_context({"figure.autolayout": False, "figure.constrained_layout.use": False}):
+            self.set_layout_engine(None)
+        try:
+            with matplotlib.rc_context(settings):
+                super().savefig(fname, **options)
+        finally:
+            self.set_layout_engine(engine)
 
 
 def new_figure(size: tuple[float, float] = PANEL_SIZE) -> Figure:
@@ -93,7 +106,11 @@ def tidy(ax: Axes, *, frame: Iterable[str] = ("left", "bottom")) -> Axes:
     ax.tick_params(which="minor", labelsize=SMALL_FONT, width=LINE / 1.5, length=1.5)
     for axis in (ax.xaxis, ax.yaxis):
         axis.get_offset_text().set_fontsize(SMALL_FONT)
-    ax.grid(False)
+    if matplotlib.rcParams["axes.grid"]:
+        ax.grid(False)
+    # matplotlib would allow three ems for a label, and those of low rates are longer.
+    if ax.get_xscale() == "linear":
+        ax.xaxis.set_major_locator(MaxNLocator(5, steps=ROUND_STEPS))
     return ax
 
 
@@ -109,6 +126,11 @@ def finish(drawn: _Drawn, show: bool | None) -> _Drawn | None:
     if can_show:
         plt.show()
     return None
+
+
+def finish_parts(main: Axes, given: Axes | None, show: bool | None) -> Figure | Axes | None:
+    """`finish` for a plot with parts around its `main` axes: the Figure, or the Axes if the user gave them."""
+    return finish(whole_figure(main), show) if given is None else finish(given, show)
 
 
 def plain(text: object) -> str:
@@ -156,7 +178,7 @@ def compact(number: float, _position: object = None) -> str:
 def counted(number: int, noun: str, *, of: int | None = None) -> str:
     """Such as "1 cell" or "1,000 of 2,500 cells"."""
     total = number if of is None else of
-    return (f"{number:,} of " if total != number else "") + f"{total:,} {noun}{'s' * (total != 1)}"
+    return (f"{number:,} of " if total != number else "") + f"{total:,} {noun}{'' if total == 1 else 's'}"
 
 
 def inches_from(ax: Axes, x: float, y: float) -> Transform:
@@ -202,6 +224,11 @@ def name_ticks(
     getattr(ax, f"{axis}axis").set_ticks(list(places), [short(names[place]) for place in places], **style)
 
 
+def even_sample(n_items: int, most: int) -> np.ndarray:
+    """At most so many places among the items, evenly spaced from the first to the last."""
+    return np.linspace(0, n_items - 1, min(most, n_items)).round().astype(np.int64)
+
+
 def point_style(n_points: int) -> dict[str, Any]:
     """Arguments for `scatter`: the more points, the smaller, and rasterised if there are many."""
     size = float(np.clip(200 / np.sqrt(max(n_points, 1)), 1, 18))
@@ -240,6 +267,14 @@ def legend(
     if "loc" not in where:
         style |= {"loc": "upper left", "bbox_to_anchor": (1.01, 1)}
     return ax.legend(handles, names, **style | where)
+
+
+def draw_key(ax: Axes, colors: Annotation | None) -> None:
+    """To the right of the axes, the legend or the colour bar of points that a column has coloured."""
+    if colors is not None and colors.scale is not None:
+        colorbar(colors.scale, colors.name, ax=ax)
+    elif colors is not None and colors.categories:
+        legend(ax, colors.categories, title=colors.name)
 
 
 def colorbar(mappable: ScalarMappable, title: str, *, ax: Axes | None = None, **where: Any) -> Colorbar:

@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from scipy.sparse import csr_matrix
 
+from .._calls.pooling import pool_groups
 from .._data import slots
-from .._data.counts import get_counts
+from .._data.counts import get_counts, reduce_over_cells
 from .._data.record import settings, step_parameters
-from .._data.selection import name_order
+from .._data.selection import groups_of, name_order
 from .._methods.smallwood.distances import MAX_ITEMS
 from .._support.checks import whole_number
 from .._support.log import logger
@@ -19,7 +22,9 @@ from ._colors import Annotation, annotation, annotations
 from ._style import counted
 
 MAX_CELLS = 5000
-"""The most cells that a figure clusters unasked."""
+"""The most cells that `scmeth run` clusters pairwise."""
+SUBSAMPLE = 2000
+"""The most cells that a figure clusters unasked. It has 600 rows, and 5,000 cells take six times as long."""
 
 
 def has_tree(adata: AnnData, axis: Axis, columns: np.ndarray) -> bool:
@@ -44,6 +49,13 @@ def sample_cells(adata: AnnData, max_cells: int, rng: int | np.random.Generator 
     if adata.n_obs <= max_cells:
         return np.arange(adata.n_obs)
     return np.sort(np.random.default_rng(rng).choice(name_order(adata.obs_names), max_cells, replace=False))
+
+
+def by_group(adata: AnnData, groupby: str | None) -> tuple[np.ndarray, np.ndarray]:
+    """The cells in order of their group and then of their stored tree, and each cell's group; -1, for none, is last."""
+    codes = np.full(adata.n_obs, -1) if groupby is None else groups_of(adata, groupby).codes.astype(np.int64)
+    within = np.asarray(adata.obs.get(slots.DENDROGRAM_ORDER, np.arange(adata.n_obs)), dtype=float)
+    return np.lexsort((within, codes, codes < 0)), codes
 
 
 def cells_title(n_shown: int, n_cells: int) -> str:
@@ -73,6 +85,17 @@ class Excerpt:
         )
         part.uns[slots.UNS] = {slots.STEPS: settings(adata).get(slots.STEPS, {})}
         return cls(part, columns)
+
+    @classmethod
+    def pooled(cls, adata: AnnData, row_of_cell: np.ndarray, columns: np.ndarray) -> "Excerpt":
+        """With the counts of each row's cells added up, in memory that does not grow with the cells."""
+        sums = reduce_over_cells(partial(pool_groups, row_of_cell, row_of_cell.max() + 1), adata, columns)
+        layers = {slots.METHYLATED: csr_matrix(sums[:, 0].T), slots.UNMETHYLATED: csr_matrix(sums[:, 1].T)}
+        obs, var = (
+            pd.DataFrame(index=np.arange(sums.shape[2]).astype(str)),
+            pd.DataFrame(index=adata.var_names[columns]),
+        )
+        return cls(AnnData(obs=obs, var=var, layers=layers), columns)
 
     def places(self, columns: np.ndarray) -> np.ndarray:
         """Where columns of the whole data set are in the excerpt."""

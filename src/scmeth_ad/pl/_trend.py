@@ -17,10 +17,10 @@ from .._methods.differential.shapes import running_mean
 from .._support.checks import whole_number
 from .._support.docstrings import documented
 from ._colors import MUTED, annotation, annotations
-from ._heatmap import Side, heatmap
+from ._heatmap import MAX_COLUMNS, Side, heatmap, pool_neighbours
 from ._locus_view import View
 from ._scales import Measure, check_vmax
-from ._style import INK, colorbar, counted, finish, label, legend, panel, point_style, region_labels, whole_figure
+from ._style import INK, counted, draw_key, finish, label, panel, point_style, region_labels, whole_figure
 
 
 @documented
@@ -84,21 +84,28 @@ def draw_trend(
         raise ValueError(f"No cell with a value of {key!r} has a call in {title}.")
     x, y, weights = values[seen], shares[seen], np.sqrt(reads[seen])
     marks = None if color is None else annotation(adata, color)[seen]
-    grid = np.unique(np.quantile(x, np.linspace(0, 1, 100), method="nearest"))
+    # At a far outlier, the mean would be that one cell.
+    grid = np.unique(np.quantile(x, np.linspace(0.01, 0.99, 99), method="nearest"))
     mean, error = running_mean(x, y, weights, grid)
 
     measure = Measure.of(adata)
-    ax, style, top = panel(ax), point_style(len(x)), measure.axis_top(y)
+    ax, style, top = (
+        panel(ax),
+        point_style(len(x)),
+        measure.axis_top(np.append(mean, np.quantile(y, 0.98, method="higher"))),
+    )
     style["s"] = style["s"] * weights / weights.mean()
-    ax.scatter(x, y, c=MUTED if marks is None else marks.colors, alpha=0.7, **style)
+    ax.scatter(x, y.clip(max=top), c=MUTED if marks is None else marks.colors, alpha=0.7, **style)
     ax.fill_between(grid, (mean - 1.96 * error).clip(0), (mean + 1.96 * error).clip(max=1), color=INK, alpha=0.15, lw=0)
     ax.plot(grid, mean, color=INK, linewidth=1.2)
     ax.set_ylim(-0.04 * top, 1.04 * top)
-    label(ax, x=key, y=measure.title, title=f"{title}, {counted(len(x), 'cell', of=adata.n_obs)}")
-    if marks is not None and marks.scale is not None:
-        colorbar(marks.scale, marks.name, ax=ax)
-    elif marks is not None:
-        legend(ax, marks.categories or {}, title=marks.name)
+    label(
+        ax,
+        x=key,
+        y=measure.title + f" (cut at {top:g})" * bool(y.max() > top),
+        title=f"{title}, {counted(len(x), 'cell', of=adata.n_obs)}",
+    )
+    draw_key(ax, marks)
     return ax
 
 
@@ -158,12 +165,14 @@ def trend_heatmap(
         raise ValueError(f"No cell has a value of {key!r}.")
     bars = [annotation(adata, key)[cells], *(bar[cells] for bar in annotations(adata, color) if bar.name != key)]
     shares, reads = (array[:, cells] for array in _shares(adata, Intervals.from_frame(top, get_calls(adata).genome)))
-    places = np.arange(len(cells))
-    grid = np.linspace(0, len(cells) - 1, 100)
-    means = np.array([running_mean(places, y, np.sqrt(n), grid)[0] for y, n in zip(shares, reads, strict=True)])
+    weights = pool_neighbours(np.sqrt(reads), 1, MAX_COLUMNS)
+    shares = pool_neighbours(np.sqrt(reads) * shares, 1, MAX_COLUMNS) / weights.clip(1e-12)
+    places = np.arange(shares.shape[1])
+    grid = np.linspace(0, places[-1], 100)
+    means = np.array([running_mean(places, y, w, grid)[0] for y, w in zip(shares, weights, strict=True)])
     above = np.nan_to_num(means - means.mean(axis=1, keepdims=True)).clip(0)
     rows = np.argsort(above @ grid / (above.sum(axis=1) + 1e-12), kind="stable")
-    shown = np.array([np.interp(places, grid, row) for row in means]) if smooth else np.where(reads, shares, np.nan)
+    shown = np.array([np.interp(places, grid, row) for row in means]) if smooth else np.where(weights, shares, np.nan)
     regions, measure = Side("", np.array(region_labels(top, interval_names(top)))[rows]), Measure.of(adata)
     columns = Side(f"{counted(len(cells), 'cell')} by {key}", [""] * len(cells), bars)
     matrix = heatmap(

@@ -12,16 +12,16 @@ from matplotlib.figure import Figure
 from .._data import slots
 from .._data.counts import get_counts, reduce_over_cells
 from .._data.layers import require_counts
-from .._data.selection import MaskVar, variable_or_all
+from .._data.selection import MaskVar, require_labels, variable_or_all
 from .._methods.smallwood.rates import rate, variability, weighted_moments
 from .._support.checks import whole_number
 from .._support.docstrings import documented
 from .._support.memory import require_memory
-from ._colors import with_gaps
-from ._heatmap import Side, heatmap
+from ._colors import group_bars, with_gaps
+from ._heatmap import MAX_ROWS, Side, heatmap
 from ._scales import Measure, check_vmax
-from ._style import counted, finish, whole_figure
-from ._trees import MAX_CELLS, Excerpt, bars_for, cells_title, has_tree, sample_cells
+from ._style import counted, finish_parts
+from ._trees import SUBSAMPLE, Excerpt, bars_for, by_group, cells_title, has_tree, sample_cells
 
 _DEFAULT_TOP = 1000
 _MOST_UNASKED = 5000
@@ -33,11 +33,12 @@ def variable_regions(
     adata: AnnData,
     *,
     n_top: int | None = None,
+    groupby: str | None = None,
     color: str | Sequence[str] | None = None,
     mask_var: MaskVar = None,
     cmap: str | Colormap | None = None,
     vmax: float | None = None,
-    max_cells: int = MAX_CELLS,
+    max_cells: int = SUBSAMPLE,
     rng: int | np.random.Generator | None = 0,
     figsize: tuple[float, float] | None = None,
     ax: Axes | None = None,
@@ -57,6 +58,9 @@ def variable_regions(
     n_top
         How many regions to show, by the lower bound of their variance. By default the highly variable sites (up to
         5,000) if they are marked, and otherwise 1,000.
+    groupby
+        A column of `.obs` to order the cells by, in place of a tree. All cells are then shown, and past 600, neighbours
+        pool their counts. This suits many shallow cells, of which two share too little for a good tree.
     color
         Columns of `.obs` to show as bars. By default the clusters, if the stored tree was cut.
     mask_var
@@ -92,18 +96,11 @@ def variable_regions(
     basis = variable_or_all(adata, mask_var)
     was_chosen = mask_var is not None or slots.HIGHLY_VARIABLE in adata.var
     n_top = (_MOST_UNASKED if was_chosen else _DEFAULT_TOP) if n_top is None else whole_number("n_top", n_top)
-    stored = has_tree(adata, "obs", basis)
-    bars = bars_for(adata, color, "obs", stored=stored)
-    rows = np.arange(adata.n_obs) if stored else sample_cells(adata, max_cells, rng)
     shown = _most_variable(adata, basis, n_top)
-    require_memory(50 * len(rows) * len(shown), f"A heat map of {len(shown):,} regions", "Lower n_top.")
-
-    excerpt = Excerpt.of(adata, rows, basis if was_chosen and not stored else shown)
-    if stored:
-        cell_tree = adata.uns[slots.DENDROGRAM.format("obs")]["linkage"]
+    if groupby is None:
+        cells, excerpt = _by_tree(adata, color, basis, shown, was_chosen, max_cells, rng)
     else:
-        cell_tree = excerpt.linkage("obs", excerpt.columns)
-    cells = Side(cells_title(len(rows), adata.n_obs), adata.obs_names[rows], [bar[rows] for bar in bars], cell_tree)
+        cells, excerpt = _by_groups(adata, color, groupby, shown)
     title = counted(len(shown), "most variable region" if len(shown) < adata.n_vars and mask_var is None else "region")
     regions = Side(title, adata.var_names[shown], tree=excerpt.linkage("var", shown))
 
@@ -113,7 +110,40 @@ def variable_regions(
     rates = rate(methylated, total - methylated) if measure.is_cpg else methylated / total
     scale: dict[str, Any] = {"scale_title": measure.title, "cmap": colormap, "vmax": measure.color_top(rates, vmax)}
     matrix = heatmap(rates, cells, regions, size=figsize, ax=ax, **scale)
-    return finish(whole_figure(matrix), show) if ax is None else finish(ax, show)
+    return finish_parts(matrix, ax, show)
+
+
+def _by_tree(
+    adata: AnnData,
+    color: str | Sequence[str] | None,
+    basis: np.ndarray,
+    shown: np.ndarray,
+    was_chosen: bool,
+    max_cells: int,
+    rng: int | np.random.Generator | None,
+) -> tuple[Side, Excerpt]:
+    stored = has_tree(adata, "obs", basis)
+    bars = bars_for(adata, color, "obs", stored=stored)
+    rows = np.arange(adata.n_obs) if stored else sample_cells(adata, max_cells, rng)
+    _require_room(len(rows), len(shown))
+    excerpt = Excerpt.of(adata, rows, basis if was_chosen and not stored else shown)
+    tree = adata.uns[slots.DENDROGRAM.format("obs")]["linkage"] if stored else excerpt.linkage("obs", excerpt.columns)
+    return Side(cells_title(len(rows), adata.n_obs), adata.obs_names[rows], [bar[rows] for bar in bars], tree), excerpt
+
+
+def _by_groups(
+    adata: AnnData, color: str | Sequence[str] | None, groupby: str, shown: np.ndarray
+) -> tuple[Side, Excerpt]:
+    require_labels(adata, groupby, f"Use color={groupby!r}.")
+    order, n_rows = by_group(adata, groupby)[0], min(adata.n_obs, MAX_ROWS)
+    bars = [bar[order] for bar in group_bars(adata, groupby, color)]
+    _require_room(n_rows, len(shown))
+    excerpt = Excerpt.pooled(adata, np.argsort(order) * n_rows // adata.n_obs, shown)
+    return Side(counted(adata.n_obs, "cell"), adata.obs_names[order], bars), excerpt
+
+
+def _require_room(n_rows: int, n_regions: int) -> None:
+    require_memory(50 * n_rows * n_regions, f"A heat map of {n_regions:,} regions", "Lower n_top.")
 
 
 def _most_variable(adata: AnnData, columns: np.ndarray, n_top: int) -> np.ndarray:

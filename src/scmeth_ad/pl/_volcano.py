@@ -16,6 +16,7 @@ from ._scales import Measure
 from ._style import INK, LINE, PAGE_WIDTH, finish, label, legend, new_figure, panel, point_style, tidy
 
 _MAX_PANELS = 60
+_LEAST_PVALUE = 1e-300
 
 
 @documented
@@ -86,7 +87,7 @@ def _draw(ax: Axes, group: str, table: pd.DataFrame, alpha: float, what: str) ->
     reference = f" against {table['reference'].iloc[0]}" if "reference" in table and len(table) else ""
     reference = f"Along {table['variable'].iloc[0]}" if "variable" in table and len(table) else reference
     table = table[table["pvalue"].notna() & table["difference"].notna()]
-    x, y = table["difference"].to_numpy(float), -np.log10(table["pvalue"].to_numpy(float).clip(1e-308))
+    x, y = table["difference"].to_numpy(float), -np.log10(table["pvalue"].to_numpy(float).clip(_LEAST_PVALUE))
     called, style = (table["qvalue"] < alpha).to_numpy(), point_style(len(table))
     kinds = {"lower": (called & (x < 0), BLUE), "higher": (called & (x >= 0), RED)}
     ax.scatter(x[~called], y[~called], color=MUTED, **style)
@@ -96,8 +97,14 @@ def _draw(ax: Axes, group: str, table: pd.DataFrame, alpha: float, what: str) ->
     ax.axvline(0, color=INK, linewidth=LINE, zorder=0)
     reach = 1.08 * (np.abs(x).max(initial=0) or 1)
     ax.set(xlim=(-reach, reach), ylim=(0, 1.4 * max(y.max(initial=0), 1)))
+    ax.locator_params(axis="x", nbins=4)
     what = "dispersion" if "dispersion_group" in table else what
-    label(ax, x=f"Difference in {what}", y="\N{MINUS SIGN}log10 p-value", title=group + reference)
+    label(
+        ax,
+        x=f"Difference in {what}",
+        y="\N{MINUS SIGN}log10 p-value" + " (cut at 300)" * bool((table["pvalue"] < _LEAST_PVALUE).any()),
+        title=group + reference,
+    )
     entries = {f"{chosen.sum():,} {name}": color for name, (chosen, color) in kinds.items()}
     legend(ax, entries, title=f"q < {alpha:g}", loc="upper left")
     return ax

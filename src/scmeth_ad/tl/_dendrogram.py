@@ -15,6 +15,7 @@ from .._data.counts import get_counts, reduce_over_cells
 from .._data.layers import require_counts
 from .._data.record import fingerprint, record_step, writable
 from .._data.selection import MaskVar, groups_of, name_order, variable_or_all
+from .._methods.profile.groups import share_correlations
 from .._methods.smallwood.distances import cut_tree, linkage_of, require_pairwise
 from .._support.checks import check_choice, whole_number
 from .._support.docstrings import documented
@@ -70,7 +71,9 @@ def dendrogram(
     Writes `uns["dendrogram_obs"]` or `["dendrogram_var"]` with the SciPy `"linkage"` and the `"names"` of its leaves;
     `dendrogram_order`, each leaf's place from the left, to `.obs` or `.var` (NaN for unused variables); and, with
     `n_clusters`, `dendrogram_cluster`. With `groupby` it writes `uns["dendrogram_<groupby>"]` as scanpy's plots read
-    it, and with `n_clusters` each cell's `obs["dendrogram_cluster"]`.
+    it, and with `n_clusters` each cell's `obs["dendrogram_cluster"]`. Its `"correlation_matrix"`, which
+    :func:`scanpy.pl.correlation_matrix` draws, is Pearson's between two groups' pooled shares in the variables that
+    both cover. For those plots, a column of text becomes categorical, and categories without cells are dropped.
 
     Examples
     --------
@@ -108,8 +111,8 @@ def dendrogram(
     if groupby is None:
         places = np.argsort(hierarchy.leaves_list(tree["linkage"]))
         frame[order_key] = places if axis == "obs" else np.append(places, np.nan)[leaf_of]
-    elif frame[groupby].dtype == object or isinstance(frame[groupby].dtype, pd.StringDtype):
-        frame[groupby] = frame[groupby].astype("category")  # scanpy finds the groups by their place among these
+    else:
+        _match_categories(result, groupby)
     if n_clusters is not None:
         clusters = np.append(cut_tree(tree["linkage"], n_clusters), -1)[leaf_of]
         frame[cluster_key] = pd.Categorical.from_codes(clusters, [str(n) for n in range(n_clusters)])
@@ -118,6 +121,18 @@ def dendrogram(
     if not key_added:
         record_step(result, slots.DENDROGRAM.format(axis), linkage=linkage, n_clusters=n_clusters, groupby=groupby)
     return result if copy else None
+
+
+def _match_categories(adata: AnnData, groupby: str) -> None:
+    """Leave the column just the tree's groups, since scanpy finds them and their colours by their place."""
+    labels, colors = adata.obs[groupby], f"{groupby}_colors"
+    if isinstance(labels.dtype, pd.CategoricalDtype):
+        used = labels.cat.categories.isin(labels.dropna().unique())
+        if not used.all() and len(adata.uns.get(colors, ())) == len(used):
+            adata.uns[colors] = np.asarray(adata.uns[colors])[used]
+        adata.obs[groupby] = labels.cat.remove_unused_categories()
+    elif labels.dtype == object or isinstance(labels.dtype, pd.StringDtype):
+        adata.obs[groupby] = labels.astype("category")
 
 
 def tree_of(adata: AnnData, axis: Axis, columns: np.ndarray, *, groupby: str | None = None) -> dict[str, Any]:
@@ -184,5 +199,7 @@ def _new_tree(
             "categories_ordered": drawing["ivl"],
             "categories_idx_ordered": drawing["leaves"],
             "dendrogram_info": drawing,
+            "cor_method": "pearson",
+            "correlation_matrix": share_correlations(pooled[:, 0], pooled[:, 1]),
         }
     return tree

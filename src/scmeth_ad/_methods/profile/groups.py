@@ -1,4 +1,4 @@
-"""Each group's level in a few regions."""
+"""Each group's level in regions, and how alike the groups are."""
 
 from functools import partial
 
@@ -41,3 +41,13 @@ def _sum_stripe(
         places = row_of_cell[counts.entry_rows] * len(regions) + counts.keys
         sums += [np.bincount(places, values, sums.shape[1]) for values in (None, shares, residuals)]
     return sums.reshape(3, n_rows, len(regions))
+
+
+def share_correlations(methylated: np.ndarray, unmethylated: np.ndarray) -> np.ndarray:
+    """Pearson's correlation between the columns' shares, each pair in the rows that both cover; NaN if one is flat."""
+    total = methylated + unmethylated
+    seen, shares = (total > 0) * 1.0, methylated / total.clip(1)
+    sums, squares, n_shared = shares.T @ seen, (shares**2).T @ seen, (seen.T @ seen).clip(1)
+    spread = squares - sums**2 / n_shared
+    spread = np.where(spread > 1e-10 * squares, spread, np.nan)
+    return ((shares.T @ shares - sums * sums.T / n_shared) / np.sqrt(spread * spread.T)).clip(-1, 1)
