@@ -122,6 +122,14 @@ def detect(head: Head, file_name: str, format: str) -> Detection:
     raise FileFault(f"the row {shown!r}, of {len(rows[0])} columns, does not fit {what}. {advice}", head.n_skipped + 1)
 
 
+def rules_out(head: Head, layouts: Sequence[Format], format: str) -> bool:
+    """Whether the columns of the first rows show that `detect` would find none of these layouts."""
+    if len(rows := head.rows(_SAMPLE_ROWS[0])) < _SAMPLE_ROWS[0]:
+        return False
+    sample = _Sample(rows)
+    return not any(format in ("auto", x.name) and sample.has_shape(x, format != "auto") for x in layouts)
+
+
 def _fit_another_format(rows: Sequence[Sequence[str]], head: Head, file_name: str) -> bool:
     """Then the format is at fault, and not the rows."""
     with suppress(FileFault):

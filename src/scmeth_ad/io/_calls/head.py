@@ -31,8 +31,8 @@ class Head:
     _known: list[tuple[str, list[str]]] = field(default_factory=list, repr=False, compare=False)
 
     @classmethod
-    def sniff(cls, path: Path) -> "Head":
-        with closing(line_blocks(path, _SNIFFED_BYTES)) as blocks:
+    def sniff(cls, path: Path, n_bytes: int = _SNIFFED_BYTES) -> "Head":
+        with closing(line_blocks(path, n_bytes)) as blocks:
             return cls.of(next(blocks, b""))
 
     @classmethod

@@ -12,6 +12,7 @@ import pandas as pd
 from ..._calls.cell import CellSource, SharedLoad
 from ..._genome.chromosomes import some_names
 from ..._support.files import FilePath
+from ..._support.imports import collector_paused
 from ..._support.log import logger
 from .._text import stamp
 from .amethyst import amethyst_cells, is_hdf5
@@ -38,6 +39,7 @@ class _TextCell:
         return [file.path for version in self.versions for file in version]
 
 
+@collector_paused()
 def cell_sources(paths: Paths, options: Options, *, stored: bool = False) -> list[CellSource]:
     """The cells, with distinct names, in the order of the paths; a folder's or pattern's files are sorted."""
     if isinstance(paths, Mapping) or (isinstance(paths, pd.Series) and paths.index.inferred_type == "string"):

@@ -16,7 +16,7 @@ from ..._support.log import logger
 from .._text import FileFault, line_blocks, naming_faults, number
 from . import contexts
 from .cells import CellBuilder, add_rows
-from .detection import Detection, detect
+from .detection import Detection, detect, rules_out
 from .formats import FORMATS
 from .grouping import CallFile, Version
 from .head import Head
@@ -25,6 +25,8 @@ from .plausibility import holds_all_cytosines
 from .rows import RowReader
 
 _SAMPLE_BYTES = 2**20
+_GLANCE_BYTES = 2**12
+_HEADLESS = [layout for layout in FORMATS if layout.headless]
 _AGREEMENT = 0.8
 """The share of sites at which two formats of one cell agree. Callers differ a little, as on sites that are mutated."""
 
@@ -79,6 +81,9 @@ def shows_nome(file: CallFile, options: Options) -> bool | None:
 
 def is_of_scalemethyl(file: CallFile, options: Options) -> bool:
     with suppress(FileFault):
+        # This is asked of every file before any is read, so most must be ruled out at a glance.
+        if rules_out(Head.sniff(file.path, _GLANCE_BYTES), _HEADLESS, options.format):
+            return False
         return any(layout.headless for layout in detect(Head.sniff(file.path), file.path.name, options.format).layouts)
     return False
 
