@@ -70,7 +70,7 @@ def find_dmrs(
         Columns of `.obs` to allow for. Numbers enter as a line, and anything else as labels.
     size
         The widths of the windows, in bases. Each moves by a third of its width.
-        By default six from 960 to 614,400; for non-CpG methylation, three from 25,000 to 400,000.
+        By default six from 960 to 614,400; for non-CpG methylation, the widest three.
     min_cells
         A window is tested if this many cells of each side cover it.
     adjust_global

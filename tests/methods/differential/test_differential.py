@@ -259,8 +259,8 @@ def test_store_chunks_order_and_cluster_give_the_same(tmp_path, request, monkeyp
     with Client(processes=False, n_workers=1, dashboard_address="127.0.0.1:0", protocol="inproc"):
         found = results(stored)
     request.getfixturevalue("tiny_chunks")
-    monkeypatch.setattr("scmeth_ad._methods.differential.variance.BLOCK_SUMS", 2000)
-    monkeypatch.setattr("scmeth_ad._methods.differential.pieces.CACHED_OBSERVATIONS", 500)
+    monkeypatch.setattr("scmeth_ad._methods.differential.variance.HELD_CALLS", 2000)
+    monkeypatch.setattr("scmeth_ad._methods.differential.pieces.CACHED_ENTRIES", 500)
     for table, other in zip([*found, *results(in_memory[::-1])], 2 * expected, strict=True):
         pd.testing.assert_frame_equal(table, other, atol=1e-6)
 
@@ -439,7 +439,7 @@ def test_five_real_cells_against_five(real_data):
 
 def test_non_cpg_methylation_is_scanned_in_wide_windows():
     adata = scm.datasets.simulate(20, n_types=2, type_proportions=[1, 1], n_regions=100)
-    wide = scm.tl.find_dmrs(adata, "cell_type", group="type_0", size=[25_000, 100_000, 400_000])
+    wide = scm.tl.find_dmrs(adata, "cell_type", group="type_0", size=[38_400, 153_600, 614_400])
     adata.uns["scmeth"]["context"] = "CH"
     pd.testing.assert_frame_equal(scm.tl.find_dmrs(adata, "cell_type", group="type_0"), wide)
     assert len(wide)

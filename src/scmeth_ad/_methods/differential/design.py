@@ -12,14 +12,13 @@ from scipy.sparse.csgraph import connected_components
 from ..._support.checks import TooLittleDataError
 from .projection import scratch
 from .regression import Fit, Regression
+from .shapes import N_STAGES
 from .units import Observations, take_out
 
 FEW_UNITS = 40
 """Up to so many cells or samples, the null distribution comes from relabelling them."""
 N_RELABELLINGS = 39
 """A lone region that beats them all has q = 1 / 39, and one that is beaten once misses 0.05."""
-
-_STAGES = 5  # the parts into which a sample is cut along a variable: enough to show a peak
 
 
 @dataclass(frozen=True)
@@ -171,7 +170,7 @@ def _of_samples(nuisance: Nuisance, shapes: ndarray) -> tuple[Regression, ndarra
     """
     x, samples, batches = shapes[:, 0], np.asarray(nuisance.samples), nuisance.strata
     used = np.flatnonzero(_varies_within(shapes[:, :1], batches))
-    stages = np.ceil(pd.Series(x).groupby(samples).rank(method="dense", pct=True).to_numpy() * _STAGES - 1e-9)
+    stages = np.ceil(pd.Series(x).groupby(samples).rank(method="dense", pct=True).to_numpy() * N_STAGES - 1e-9)
     n_nodes = samples.max() + batches.max() + 2
     links = coo_matrix((np.ones(len(used)), (samples[used], samples.max() + 1 + batches[used])), (n_nodes, n_nodes))
     paired = _varies_within(shapes[used, :1], samples[used])[:, 0]

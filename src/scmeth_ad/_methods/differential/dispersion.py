@@ -11,12 +11,12 @@ import numpy as np
 from scipy.special import xlogy
 
 from ..._support.jit import kernel
+from .projection import TINY
 
 N_SUMS = 6
 """With a cell's shares a and b of methylated and of discordant pairs: cells, a, b, a^2, a b and b^2."""
 
 _PRIOR_CELLS = 1  # with a single pair, which is the most that a cell can scatter
-_EDGE = 1e-9
 
 
 class Dispersions(NamedTuple):
@@ -51,7 +51,7 @@ def unbiased_dispersions(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     n, a, b, aa, ab, bb = np.moveaxis(sums, -1, 0)
     total = a + b / 2
     binomial = ((n - 1) * total - total**2 + aa + ab + bb / 4) / np.maximum(n * (n - 1), 1)
-    known = (n > 1) & (binomial > _EDGE)
+    known = (n > 1) & (binomial > TINY)
     return 1 - b / np.where(known, 2 * n * binomial, 1), (n - 1) * binomial * known
 
 
@@ -59,17 +59,17 @@ def compare_dispersions(sums: np.ndarray, min_cells: int) -> Dispersions:
     """Test sums of 2 sides x strata x regions x `N_SUMS`. Both sides are weighted to the same mix of strata."""
     cells = sums[..., 0]
     mix = cells[0] * cells[1] / np.maximum(cells[0] + cells[1], 1)
-    mix /= np.maximum(mix.sum(axis=0), _EDGE)
+    mix /= np.maximum(mix.sum(axis=0), TINY)
     weights = mix / np.maximum(cells, 1)
     n_cells = (cells * (mix > 0)).sum(axis=1)
     _, a, b, aa, ab, bb = np.einsum("gsr,gsrk->kgr", weights, sums)
-    effective = 1 / np.maximum((weights * mix).sum(axis=1), _EDGE)
+    effective = 1 / np.maximum((weights * mix).sum(axis=1), TINY)
 
     mean = a + b / 2
     binomial = mean * (1 - mean)
     # Without both kinds of call, a side says nothing about its dispersion.
-    informative = binomial > _EDGE
-    dispersion = np.where(informative, (1 - b / 2 / np.maximum(binomial, _EDGE)).clip(0, 1), np.nan)
+    informative = binomial > TINY
+    dispersion = np.where(informative, (1 - b / 2 / np.maximum(binomial, TINY)).clip(0, 1), np.nan)
     tested = informative.all(axis=0) & (n_cells.min(axis=0) >= min_cells)
     scores = np.full(len(tested), np.nan)
     scores[tested] = _scores(*(array[:, tested] for array in (effective, dispersion, a, b, aa, ab, bb)))
@@ -85,7 +85,7 @@ def _scores(
     slopes = binomial * np.array([1, -2, 1])[:, None, None]
 
     def expected(dispersion: np.ndarray) -> np.ndarray:
-        return np.stack([mean**2, 2 * binomial, (1 - mean) ** 2]) + slopes * dispersion.clip(0, 1 - _EDGE)
+        return np.stack([mean**2, 2 * binomial, (1 - mean) ** 2]) + slopes * dispersion.clip(0, 1 - TINY)
 
     low, high = own.min(axis=0), own.max(axis=0)
     for _ in range(20):
@@ -99,7 +99,7 @@ def _scores(
     on_a = (1 - common) * (1 - 2 * mean) / binomial
     on_b = on_a / 2 - 1 / (2 * binomial)
     centre = on_a * null[0] + on_b * null[1]
-    trinomial = np.maximum(on_a**2 * null[0] + on_b**2 * null[1] - centre**2, _EDGE)
+    trinomial = np.maximum(on_a**2 * null[0] + on_b**2 * null[1] - centre**2, TINY)
     scatter = on_a**2 * aa + 2 * on_a * on_b * ab + on_b**2 * bb - (on_a * a + on_b * b) ** 2
     # Where one kind of call is rare, few cells show the scatter.
     showing = (n - 1) * 2 * np.minimum(mean, 1 - mean)

@@ -4,21 +4,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy import ndarray
 
 from ..._calls.stripes import Stripe
 from ..._genome.intervals import Intervals
-from ..._genome.spans import groups_within, offsets
+from ..._genome.overlaps import CACHED_ENTRIES
+from ..._genome.spans import groups_within, offsets, span_indices
 from ..._model.noise import Expectation, NoiseModel
 from ..._support.jit import kernel
 from .units import CELLS, LEVEL, RESIDUAL, SHARE, SITES, WEIGHT, Observations
 
-CACHED_OBSERVATIONS = 2**17
-"""Observations that are gathered at a time."""
-
 # A piece has an observation's sums. `RESIDUAL` is less only the cell's floor, and this one less its whole level:
 _RELATIVE = CELLS
-_Lists = tuple[ndarray, ndarray, ndarray, ndarray]
+_Lists = tuple[ndarray, ndarray, ndarray]
 
 
 @dataclass(frozen=True)
@@ -34,19 +33,25 @@ class Observer:
         expectation, cells = Expectation(self.model, stripe), self.model.cells
         room = offsets(np.minimum(np.diff(offsets(stripe.sites.n_cells.astype(np.int64))[firsts]), len(self.numbers)))
         piece_of_site = np.repeat(np.arange(len(firsts) - 1, dtype=np.uint32), np.diff(firsts))
-        lists = room[:-1], room[:-1].copy(), np.empty(room[-1], np.uint32), np.empty((room[-1], SITES + 1), np.float32)
+        stops, units, sums = (
+            room[:-1].copy(),
+            np.empty(room[-1], np.uint32),
+            np.empty((room[-1], SITES + 1), np.float32),
+        )
         for tile in stripe.tiles():
             seen = expectation.describe(tile)
             of_cells = tile.indptr, self.numbers[tile.rows], cells.floors[tile.rows] * self.floors
             of_calls = tile.methylated, tile.unmethylated, seen.sites, seen.weights, seen.residuals
-            _add_calls(of_cells, of_calls, expectation.levels, piece_of_site, lists)
+            _add_calls(of_cells, of_calls, expectation.levels, piece_of_site, (stops, units, sums))
+        used = span_indices(room[:-1], stops)
+        lists = offsets(stops - room[:-1]), units.take(used), sums.take(used, axis=0)
         noise = cells.variances[np.argsort(self.numbers)]
         return Pieces(lists, noise / noise.mean(), self.model.dependence.local)
 
 
 @dataclass(frozen=True)
 class Pieces:
-    """Consecutive runs of sites. `lists` has each run's start and stop in the rows of (cells, their sums).
+    """Consecutive runs of sites. `lists` has their bounds in the rows of (cells, their sums).
 
     `noise` is each cell's binomial variance at its global level, over the mean of that, and `local` the model's.
     """
@@ -60,14 +65,14 @@ class Pieces:
 
         `relative` residuals are from the cell's global level, and in units of its noise, as an offset in logits is.
         """
-        before, tolerances = offsets(self.lists[1] - self.lists[0]), np.zeros(len(runs)) + tolerances
-        most = np.minimum(before[runs.ends] - before[runs.starts], len(self.noise))
+        firsts, stops, n_cells = self.lists[0][runs.starts], self.lists[0][runs.ends], len(self.noise)
+        most, tolerances = np.minimum(stops - firsts, n_cells), np.zeros(len(runs)) + tolerances
         how = _RELATIVE if relative else RESIDUAL, self.noise**relative, self.local
-        scratch = np.zeros((len(self.noise), SITES + 1))
-        for some in groups_within(most, CACHED_OBSERVATIONS) or [slice(0, 0)]:
-            size, indptr = most[some].sum() + 1, np.zeros(some.stop - some.start + 1, np.int64)
+        scratch = np.zeros((n_cells, SITES + 1)), np.zeros(n_cells // 64 + 1, np.int64)
+        for some in groups_within(most, CACHED_ENTRIES) or [slice(0, 0)]:
+            size, indptr = most[some].sum(), np.zeros(some.stop - some.start + 1, np.int64)
             seen = Observations(indptr, np.empty(size, np.uint32), np.empty((size, SITES + 1)), tolerances[some])
-            _gather(runs.starts[some], runs.ends[some], self.lists, how, scratch, seen)
+            _gather(firsts[some], stops[some], self.lists, how, scratch, seen)
             yield seen
 
     def evidence(self, chosen: ndarray, leverage: ndarray, relative: bool) -> ndarray:
@@ -79,7 +84,7 @@ class Pieces:
 
 @kernel
 def _add_calls(of_cells: tuple, of_calls: tuple, levels: ndarray, piece_of_site: ndarray, lists: _Lists) -> None:
-    (indptr, numbers, floors), (_, stops, cells, sums) = of_cells, lists
+    (indptr, numbers, floors), (stops, cells, sums) = of_cells, lists
     methylated, unmethylated, sites, weights, residuals = of_calls
     for cell in range(len(numbers)):
         last, weight, share, level, relative, n = np.int64(-1), 0.0, 0.0, 0.0, 0.0, 0.0
@@ -98,37 +103,43 @@ def _add_calls(of_cells: tuple, of_calls: tuple, levels: ndarray, piece_of_site:
 
 
 @kernel
-def _gather(firsts: ndarray, ends: ndarray, lists: _Lists, how: tuple, totals: ndarray, seen: Observations) -> None:
-    (starts, stops, cells, sums), (residual, scales, local), (indptr, units, values, _) = lists, how, seen
+def _gather(firsts: ndarray, stops: ndarray, lists: _Lists, how: tuple, scratch: tuple, seen: Observations) -> None:
+    # The covered cells are marked with one bit each, so that the others cost next to nothing.
+    (_, cells, sums), (residual, scales, local), (totals, marks), (indptr, units, values, _) = lists, how, scratch, seen
     found = np.uint64(0)
     for region in range(len(firsts)):
-        for piece in range(np.uint64(firsts[region]), np.uint64(ends[region])):
-            for row in range(np.uint64(starts[piece]), np.uint64(stops[piece])):
-                cell = cells[row]
+        for row in range(np.uint64(firsts[region]), np.uint64(stops[region])):
+            cell = cells[row]
+            marks[np.uint64(cell >> 6)] |= 1 << (cell & 63)
+            totals[cell, RESIDUAL] += sums[row, np.uint64(residual)]
+            totals[cell, WEIGHT] += sums[row, WEIGHT]
+            totals[cell, SHARE] += sums[row, SHARE]
+            totals[cell, LEVEL] += sums[row, LEVEL]
+            totals[cell, SITES] += sums[row, SITES]
+        for place in range(np.uint64(len(marks))):
+            word, marks[place] = marks[place], 0
+            while word:
+                cell, word = np.uint64(64 * np.int64(place) + trailing_zeros(word)), word & (word - 1)
+                weight, inverse = totals[cell, WEIGHT], 1 / totals[cell, WEIGHT]
+                values[found, WEIGHT] = scales[cell] * weight / (1 + local * weight)
+                values[found, RESIDUAL] = totals[cell, RESIDUAL] * inverse / scales[cell]
+                values[found, SHARE], values[found, LEVEL] = (
+                    totals[cell, SHARE] * inverse,
+                    totals[cell, LEVEL] * inverse,
+                )
+                units[found], values[found, CELLS], values[found, SITES] = cell, 1.0, totals[cell, SITES]
                 for column in range(SITES + 1):
-                    totals[cell, column] += sums[row, column]
-        first = found
-        for number in range(np.uint64(len(totals))):
-            units[found] = number
-            found += np.uint64(totals[number, WEIGHT] > 0)
-        for row in range(first, found):
-            cell = units[row]
-            weight, inverse = totals[cell, WEIGHT], 1 / totals[cell, WEIGHT]
-            values[row, WEIGHT] = scales[cell] * weight / (1 + local * weight)
-            values[row, RESIDUAL] = totals[cell, np.uint64(residual)] * inverse / scales[cell]
-            values[row, SHARE], values[row, LEVEL] = totals[cell, SHARE] * inverse, totals[cell, LEVEL] * inverse
-            values[row, CELLS], values[row, SITES] = 1.0, totals[cell, SITES]
-            for column in range(SITES + 1):
-                totals[cell, column] = 0.0
+                    totals[cell, column] = 0.0
+                found += np.uint64(1)
         indptr[region + 1] = found
 
 
 @kernel
 def _weigh(chosen: ndarray, lists: _Lists, residual: int, leverage: ndarray, result: ndarray) -> None:
-    starts, stops, cells, sums = lists
+    indptr, cells, sums = lists
     for piece in chosen:
         evidence = information = 0.0
-        for row in range(np.uint64(starts[piece]), np.uint64(stops[piece])):
+        for row in range(np.uint64(indptr[piece]), np.uint64(indptr[piece + 1])):
             a = leverage[cells[row]]
             evidence, information = evidence + a * sums[row, residual], information + a * a * sums[row, WEIGHT]
         result[0, piece], result[1, piece] = evidence, information

@@ -22,8 +22,6 @@ from .segments import draw_regions
 
 SIZES = (960, 2400, 9600, 38_400, 153_600, 614_400)
 """Other widths between or below these find no more of the regions of 0.4-4 kb, and add tests."""
-NON_CPG_SIZES = (25_000, 100_000, 400_000)
-"""mCH differs over gene bodies."""
 MAX_PVALUE = 0.005
 """A window with a larger p-value starts no region."""
 BLOCK, BLOCK_CELLS = 2_000_000, 2000
@@ -51,7 +49,7 @@ class _Scan:
 
 def default_sizes(n_cells: int, *, non_cpg: bool) -> list[int]:
     """Very many cells show broad differences in narrow windows, and do without those that outgrow their blocks."""
-    sizes = NON_CPG_SIZES if non_cpg else SIZES
+    sizes = SIZES[3:] if non_cpg else SIZES  # mCH differs over gene bodies
     return [size for size in sizes if size <= max(_block(n_cells), sizes[1])]
 
 
@@ -162,12 +160,12 @@ def _regions(
     own, beyond = fit.scores[rows, 0, shape] * np.sign(score), score == relative[window, shape]
     if plain:
         left = design.fit(pieces.observe(runs, True), _MIN_SCORE).scores[rows, 0, shape] * np.sign(score)
-        beyond |= left >= np.clip(own / 2, _MIN_SCORE, _OUTSTANDING)
+        beyond |= left >= _MIN_SCORE
     table = {"start": spans.starts[runs.starts], "end": spans.ends[runs.ends - 1], "shape": shape, "score": score}
     table |= dict(zip(DETAILS, fit.details[rows, 0, shape].T, strict=True), beyond_global=beyond)
     table |= {"linear": fit.details[:, 0, 0, DETAILS.index("difference")], "weight": weights[window, shape]}
-    # What is left beside a cut is a region only if it is more than that region's flank.
-    kept = np.where(cut, (own >= _MIN_SCORE) & (table["end"] - table["start"] > 2 * task.sizes[0]), own >= 0)
+    # What is left beside a cut is a region only if it differs by itself.
+    kept = np.where(cut, own >= _MIN_SCORE, own >= 0)
     return {name: values[kept & (table["difference"] * np.sign(score) > TINY)] for name, values in table.items()}
 
 

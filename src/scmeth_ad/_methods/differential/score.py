@@ -1,15 +1,16 @@
 """From one region's sums to its score, and from scores to p-values."""
 
+from typing import Any
+
 import numpy as np
 from numpy import ndarray
 from scipy.special import ndtr
 
-from ..._support.jit import kernel
-from .projection import TINY
+from .projection import TINY, inner
 from .units import LEVEL, SHARE, WEIGHT
 
-N_STEPS, STEPS_PER_SCORE = 4000, 200
-"""The grid on which the scores of relabellings are counted."""
+N_STEPS = 8000
+"""The steps in which the scores of relabellings are counted."""
 Spread = tuple[float, float, float, float]
 """Of a region: sum(w e^2), its degrees of freedom, the binomial variance if units are few, and the tolerated slope."""
 
@@ -17,7 +18,7 @@ _PRIOR_UNITS = 10.0  # what the binomial variance counts for: at 0, 3 donors aga
 _MODEL_ERROR = 0.1  # of an adjustment for cell levels: at 0, a plain knockout has regions "beyond global"
 
 
-@kernel
+@inner
 def score(values: ndarray, e: ndarray, a: ndarray, total: float, design: float, spread: Spread) -> tuple[float, float]:
     """The signed score on the scale of a normal deviate, and the slope's standard error.
 
@@ -49,7 +50,7 @@ def score(values: ndarray, e: ndarray, a: ndarray, total: float, design: float, 
     return sign * np.rint(np.sqrt(squared) * 1e6) / 1e6, error  # ties must not hang on the last digits
 
 
-@kernel
+@inner
 def least_explained(least_score: float, spread: Spread) -> float:
     """The S^2 / D below which no score reaches `least_score`."""
     (squares, dof, binomial, _), squared = spread, least_score * least_score
@@ -58,20 +59,26 @@ def least_explained(least_score: float, spread: Spread) -> float:
     return squared * squares / max(dof, 1.0) / np.log(4.0)
 
 
-@kernel
+@inner
 def highest_score(explained: float, spread: Spread) -> float:
     """The inverse of `least_explained`, for few units."""
     squares, dof, binomial, _ = spread
     return np.sqrt(-(dof + _PRIOR_UNITS - 1.5) * np.log(1 - explained / (squares + _PRIOR_UNITS * binomial + TINY)))
 
 
-@kernel
+@inner
 def _deviance(squared: float, skewness: float, dof: float) -> float:
     """The deviance of a binomial count with this skewness, if it is positive, at this squared standard score."""
     n, lean = dof + 1, max(skewness, 0.0) * np.sqrt(dof + 1)
     rate = 0.5 - 0.5 * lean / np.sqrt(4 + lean * lean)
     seen = min(rate + np.sqrt(squared / n * rate * (1 - rate)), 1 - TINY)
     return max(2 * n * (seen * np.log(seen / rate) + (1 - seen) * np.log((1 - seen) / (1 - rate))), 0.0)
+
+
+@inner
+def step_of(score: Any) -> Any:
+    """Where among the steps a score of any size lies."""
+    return N_STEPS * abs(score) / (abs(score) + 1)
 
 
 def two_sided(scores: ndarray, null: ndarray | None = None) -> ndarray:
@@ -82,5 +89,5 @@ def two_sided(scores: ndarray, null: ndarray | None = None) -> ndarray:
     if null is None or not null.any():
         return np.maximum(2 * ndtr(-np.abs(scores)), np.finfo(float).tiny)
     as_large = np.cumsum(null[::-1])[::-1]
-    steps = np.minimum(np.abs(np.nan_to_num(scores)) * STEPS_PER_SCORE, N_STEPS - 1).astype(np.int64)
+    steps = step_of(np.nan_to_num(scores)).astype(np.int64)
     return np.where(np.isnan(scores), np.nan, (1 + as_large[steps]) / (1 + as_large[0]))

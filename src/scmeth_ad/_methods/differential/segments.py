@@ -8,7 +8,7 @@ from ..._genome.spans import span_indices
 from ..._support.jit import kernel
 from .pieces import Pieces
 
-_MOST_DROP = 30.0  # in log likelihood: without this limit, a region bridges unchanged stretches to reach another
+_MOST_DROP = 30.0  # in log likelihood: without it a region bridges unchanged stretches, and at 12 domains fall apart
 
 
 def draw_regions(

@@ -1,12 +1,13 @@
 """The courses that methylation may take along a variable."""
 
 import numpy as np
-from scipy.stats import rankdata
+import pandas as pd
 
-_CENTRES = np.array([0.1, 0.3, 0.5, 0.7, 0.9])  # quantiles of the variable, each in the middle of a fifth of the cells
-_WIDTH = _CENTRES[1] - _CENTRES[0]
+N_STAGES = 5
+"""The parts, with equal numbers of cells, into which a variable is cut: enough to show a peak."""
+_CENTRES = (np.arange(N_STAGES) + 0.5) / N_STAGES
 
-NAMES = np.array([("fall", "rise")] * (1 + len(_CENTRES)) + [("dip", "peak")] * (len(_CENTRES) - 2))
+NAMES = np.array([("fall", "rise")] * (1 + N_STAGES) + [("dip", "peak")] * (N_STAGES - 2))
 """For each shape, its name with a negative and with a positive score."""
 QUANTILES = np.concatenate([[np.nan], _CENTRES, _CENTRES[1:-1]])
 """Where each shape changes fastest, or has its top."""
@@ -16,7 +17,7 @@ def shapes_of(values: np.ndarray, *, smooth: bool) -> np.ndarray:
     """Cells x shapes between 0 and 1: the line and, if `smooth`, cosine steps and bumps on the cells' ranks."""
     shapes = [(values - values.min()) / np.ptp(values)]
     if smooth:
-        away = ((rankdata(values) - 0.5) / len(values) - _CENTRES[:, None]) / _WIDTH
+        away = ((pd.Series(values).rank().to_numpy() - 0.5) / len(values) - _CENTRES[:, None]) * N_STAGES
         shapes += [
             *(1 + np.sin(np.pi / 2 * away.clip(-1, 1))) / 2,
             *(1 + np.cos(np.pi * (away[1:-1] / 1.5).clip(-1, 1))) / 2,

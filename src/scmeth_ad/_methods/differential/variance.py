@@ -7,7 +7,7 @@ import numpy as np
 from numpy import ndarray
 
 from ..._calls.base import Calls
-from ..._calls.stripes import Stripe, map_regions
+from ..._calls.stripes import HELD_CALLS, Stripe, map_regions
 from ..._genome.intervals import Intervals
 from ..._genome.overlaps import iter_overlaps
 from ..._genome.spans import groups_within
@@ -18,9 +18,6 @@ from .dispersion import N_SUMS, add_pairs, compare_dispersions, unbiased_dispers
 from .regression import Regression
 from .score import N_STEPS, two_sided
 from .units import Observations
-
-BLOCK_SUMS = 2**23
-"""The most sums that a task holds at once."""
 
 _FADED = 0.05  # the correlation within molecules that is left to add to a dispersion; at half of it, calls fall by 6%
 _DEPTH_EDGES = np.array([3, 4, 6, 9, 14, 22, 35, 60, 120])  # classes of like depth, each about 1.5 times the last
@@ -60,7 +57,7 @@ def _test_stripe(
     n_depths, strata = 1 if min_distance else len(_DEPTH_EDGES) + 1, design.nuisance.strata[examples]
     results = np.empty((design.targets.shape[1], len(regions), 8))
     null = np.zeros((len(results), N_STEPS), np.int64)
-    for block in groups_within(np.full(len(regions), len(examples) * n_depths * N_SUMS), BLOCK_SUMS):
+    for block in groups_within(np.full(len(regions), len(examples) * n_depths * N_SUMS), HELD_CALLS):
         sums = np.zeros((len(examples), n_depths, block.stop - block.start, N_SUMS))
         _sum_pairs(stripe.calls, regions[block], classes, min_distance, sums)
         totals = _add_up(sums, strata, strata.max() + 1)
