@@ -13,13 +13,14 @@ from .calls import find_stored_calls, is_store_backed
 from .counts import count_unit, variable_intervals
 from .dense import rate_layers
 from .lazy import Origin, lazy_recipe, origin_of, variable_values
+from .mixture import POSTERIORS, STATES
 from .record import settings, update_settings, writable
 from .residuals import RESIDUALS
 from .scores import SCORES
 from .variables import count_layers_for
 
 _X = ".X"
-_RECIPES = {layer: recipe for recipe in (RESIDUALS, SCORES) for layer in recipe.layers}
+_RECIPES = {layer: recipe for recipe in (RESIDUALS, SCORES, STATES, POSTERIORS) for layer in recipe.layers}
 
 
 def matrices(adata: AnnData) -> dict[str, Any]:

@@ -41,7 +41,7 @@ class Origin:
     settings: Mapping[str, Any] = field(default_factory=dict)
     values: Mapping[str, np.ndarray] = field(default_factory=dict)
 
-    def __getitem__(self, columns: slice) -> "Origin":
+    def __getitem__(self, columns: slice | np.ndarray) -> "Origin":
         values = {name: rows[columns] for name, rows in self.values.items()}
         return Origin(self.calls, self.regions[columns], self.settings, values)
 

@@ -7,14 +7,13 @@ import numpy as np
 from anndata import AnnData
 
 from .._data import slots
-from .._data.mixture import METHODS, Method, regions_of, variable_places
+from .._data.mixture import METHODS, STATES, Method, regions_of, store_layers, variable_places
 from .._data.record import record_step, step_parameters, writable
 from .._data.selection import (
     MaskVar,
     chosen_variables,
     grouping_variables,
     name_order,
-    on_all_columns,
     on_all_variables,
 )
 from .._data.source import Source
@@ -99,6 +98,7 @@ def beta_mixture(
         For each state, highest rate first: its rate, its proportion, and its cells' mean observed level and number.
     `layers["mixture_state"]`, `["mixture_probability"]`
         Sparse: each cell's most probable state from 1, and its probability. Both are 0 where nothing was observed.
+        On a store they are lazy.
 
     Examples
     --------
@@ -132,9 +132,7 @@ def beta_mixture(
         frame = result.var if values.ndim == 1 else result.varm
         frame[f"mixture_{name}"] = on_all_variables(values, columns, adata.n_vars)
     result.var[slots.SUBSET_SPECIFIC] = on_all_variables(called, columns, adata.n_vars)
-    result.layers.update(
-        {f"mixture_{name}": on_all_columns(layer, columns, adata.n_vars) for name, layer in layers.items()}
-    )
+    store_layers(result, STATES, regions, columns, layers)
     if not published:
         source.keep_model(result)
     if slots.MIXTURE_MODULE in result.var:

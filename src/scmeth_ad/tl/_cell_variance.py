@@ -3,9 +3,9 @@
 import numpy as np
 from anndata import AnnData
 
-from .._data.mixture import METHODS, Method, regions_of
+from .._data.mixture import METHODS, POSTERIORS, Method, regions_of, store_layers
 from .._data.record import record_step, writable
-from .._data.selection import MaskVar, chosen_variables, on_all_columns, on_all_variables
+from .._data.selection import MaskVar, chosen_variables, on_all_variables
 from .._data.source import Source
 from .._methods.mixture.variance import cell_variances
 from .._support.checks import check_choice, whole_number
@@ -59,7 +59,7 @@ def cell_variance(
     `var["pooled_mean_variance"]`, `["pooled_mean_variance_lower"]`, `["pooled_mean_variance_upper"]`
         :math:`V`, the paper's "variance". It is a sampling variance of the mean.
     `layers["posterior_mean"]`, `["posterior_variance"]`
-        Sparse. Both are above 0 wherever the cell was observed, and absent elsewhere.
+        Sparse. Both are above 0 wherever the cell was observed, and absent elsewhere. On a store they are lazy.
 
     Examples
     --------
@@ -73,12 +73,13 @@ def cell_variance(
     n_bootstrap = whole_number("n_bootstrap", n_bootstrap, minimum=0, maximum=1_000_000)
     seed = int(np.random.default_rng(rng).integers(2**62))
     source, columns = Source.of_variables(adata, n_jobs), chosen_variables(adata, mask_var)
-    table, layers = cell_variances(regions_of(source, columns, method), n_bootstrap, seed)
+    regions = regions_of(source, columns, method)
+    table, layers = cell_variances(regions, n_bootstrap, seed)
 
     result = writable(adata, copy=copy)
     for name, values in table.items():
         result.var[name] = on_all_variables(values, columns, adata.n_vars)
-    result.layers.update({name: on_all_columns(layer, columns, adata.n_vars) for name, layer in layers.items()})
+    store_layers(result, POSTERIORS, regions, columns, layers)
     if method == "calibrated":
         source.keep_model(result)
     record_step(result, "cell_variance", n_bootstrap=n_bootstrap, method=method, seed=seed)

@@ -78,7 +78,8 @@ def subpopulations(
     labels, certainty = find_groups(read_memberships(adata, used, rows), n_groups, max_groups)
     n_found, modules = labels.max(initial=0) + 1, np.full(adata.n_vars, None, dtype=object)
     if n_found > 1:
-        modules[columns] = name_modules(read_memberships(adata, columns, rows), labels)
+        for some in np.split(columns, range(MAX_REGIONS, len(columns), MAX_REGIONS)):
+            modules[some] = name_modules(read_memberships(adata, some, rows), labels)
     logger.info("%s subpopulation(s), from %s separate regions.", n_found, f"{len(used):,}")
 
     result, back = writable(adata, copy=copy), np.argsort(rows)

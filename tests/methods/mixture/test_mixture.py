@@ -6,10 +6,14 @@ from scipy import special, stats
 
 import scmeth_ad as scm
 from scmeth_ad._methods.mixture import split_test, variance
-from scmeth_ad._methods.mixture.cells import published_posteriors
-from scmeth_ad._methods.mixture.em import Posteriors
+from scmeth_ad._methods.mixture.em import Posteriors, published_posteriors
 
 METHODS = ["calibrated", "published"]
+LAYERS = ["mixture_state", "mixture_probability", "posterior_mean", "posterior_variance"]
+
+
+def dense(layer):
+    return (layer.compute() if hasattr(layer, "dask") else layer).toarray()
 
 
 def windows(*args, size=3000, step=3000, **kwargs):
@@ -116,7 +120,7 @@ def test_published_variance_and_its_bootstrap_follow_the_formulas(small):
 
 
 def test_rounding_error_gives_no_prior():
-    np.testing.assert_array_equal(published_posteriors(*np.array([[3.0], [3.0], [9.0], [1.0]])), [[3], [6]])
+    np.testing.assert_array_equal(published_posteriors(*np.array([[3.0], [3.0], [9.0], [2.0]])), [[3], [6]])
 
 
 def test_published_gives_the_authors_table(luo):
@@ -351,12 +355,33 @@ def test_chunks_threads_cell_order_and_a_store_change_nothing(unit, tmp_path, re
     assert expected.obs["subpopulation"].nunique() == 2
     request.getfixturevalue("tiny_chunks")
     monkeypatch.setattr("scmeth_ad._methods.mixture.cells.BLOCK_ENTRIES", 200)
+    monkeypatch.setattr("scmeth_ad._methods.mixture.fitting.BLOCK_ENTRIES", 0)  # a store's residuals are read again
     for other in (adata, stored):
         found = analysed(other[np.random.default_rng(0).permutation(30)], unit, 2)
         pd.testing.assert_frame_equal(found.var, expected.var, rtol=1e-5, atol=1e-8)
         pd.testing.assert_series_equal(found.obs["subpopulation"], expected.obs["subpopulation"])
-        for layer in ("mixture_state", "mixture_probability", "posterior_mean", "posterior_variance"):
-            np.testing.assert_allclose(found.layers[layer].toarray(), expected.layers[layer].toarray(), atol=1e-6)
+        for layer in LAYERS:
+            np.testing.assert_allclose(dense(found.layers[layer]), dense(expected.layers[layer]), atol=1e-6)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_lazy_layers_of_some_variables_survive_subsetting_and_saving(method, tmp_path):
+    scm.datasets.simulate(20, n_types=2, chrom_sizes=[80_000], n_regions=8, coverage=0.6, path=tmp_path / "c")
+    fitted = []
+    for store in (None, tmp_path / "calls.zarr"):
+        adata = scm.io.read(tmp_path / "c" / "*.cov.gz", store=store, progress=False)
+        scm.pp.window_counts(adata, step=1500)
+        options = {"method": method, "mask_var": np.arange(adata.n_vars) % 3 > 0}
+        scm.tl.beta_mixture(adata, n_states="auto", **options)
+        scm.tl.cell_variance(adata, n_bootstrap=0, **options)
+        scm.io.write(adata[3:, 5:], tmp_path / "saved.h5ad")
+        fitted.append(scm.io.read_h5ad(tmp_path / "saved.h5ad"))
+    expected, lazy = fitted
+    assert not any(name is not None for name in anndata.read_h5ad(tmp_path / "saved.h5ad").layers)
+    for layer in LAYERS:
+        np.testing.assert_allclose(lazy.layers[layer].compute().toarray(), dense(expected.layers[layer]), atol=1e-6)
+    for names in (None, [], expected.var_names[[9, 1, 2]]):
+        pd.testing.assert_frame_equal(scm.get.memberships(lazy, names), scm.get.memberships(expected, names))
 
 
 def test_sites_as_the_unit_count_each_site_once(small):

@@ -4,7 +4,7 @@ from scipy import stats
 from scipy.sparse import csr_matrix
 
 from scmeth_ad._genome.intervals import Intervals
-from scmeth_ad._methods.mixture.shared_splits import Residuals, most_significant, score_test, shared_pvalues
+from scmeth_ad._methods.mixture.shared_splits import most_significant, score_test, shared_pvalues
 
 N_CELLS = 80
 SIDES = np.repeat([1.0, -1.0], N_CELLS // 2)
@@ -13,12 +13,13 @@ SIDES = np.repeat([1.0, -1.0], N_CELLS // 2)
 def pvalues_of(means, own, may_guide=True, spacing=10_000):
     """Each cell has a residual of variance 1/4 in each region, in two blocks."""
     sums, starts = np.random.default_rng(0).normal(means, 0.5), np.arange(len(means)) * spacing
-    blocks = []
-    for places in np.array_split(np.arange(len(means)), 2):
-        part = csr_matrix(sums[places])
-        drifts, variances = np.zeros(part.nnz), np.full(part.nnz, 0.25)
-        blocks.append((places, Residuals.of(part.indptr, part.indices, part.data, drifts, variances, 0)))
-    return shared_pvalues(blocks, Intervals(starts, starts + 1), own, np.full(len(own), may_guide), np.arange(N_CELLS))
+
+    def read(function, wanted):
+        for places in np.array_split(wanted, 2):
+            part = csr_matrix(sums[places])
+            yield places, function([part, part, (part != 0) / 4])
+
+    return shared_pvalues(read, Intervals(starts, starts + 1), own, np.full(len(own), may_guide), np.arange(N_CELLS))
 
 
 def test_score_test_is_that_of_weighted_least_squares():
@@ -36,7 +37,7 @@ def test_score_test_is_that_of_weighted_least_squares():
         return mean_only - full
 
     expected = stats.chi2.sf(np.min([list(map(gain, part, variances)) for part in sums], axis=0), 3)
-    assert score_test(components, *map(csr_matrix, (*sums, variances))) == pytest.approx(expected, rel=1e-4)
+    assert score_test(components, [*map(csr_matrix, (*sums, variances))]) == pytest.approx(expected, rel=1e-4)
 
 
 def test_weak_regions_that_share_a_split_are_found_and_others_stay_uniform():

@@ -12,13 +12,27 @@ from ..._support.jit import kernel
 
 MAX_STEPS = 1000
 _EDGE = 1e-12
-"""Rates stay this far inside (0, 1)."""
-_PUBLISHED_START = np.array([[0.8, 0.1], [0.4, 0.6]])
-_PUBLISHED_TOLERANCE = 1e-5
-_TRIAL_TOLERANCE, _FINAL_TOLERANCE = 5e-2, 1e-3
-"""Only the best start is run to the end, which saves a third of the time."""
-_COMMON_SHARE = 0.9
-"""Starts with one common state find rare ones: without them, blood cells give a quarter fewer calls."""
+"""What counts as 0. Rates stay this far inside (0, 1)."""
+_PUBLISHED_START, _PUBLISHED_TOLERANCE = np.array([[0.8, 0.1], [0.4, 0.6]]), 1e-5
+_TOLERANCE_PER_CELL = 3e-4
+"""Of a step's gain. A thirtieth of it gives the same calls. A fixed one takes more steps the more cells there are."""
+
+
+def published_posteriors(
+    n_sites: np.ndarray, methylated: np.ndarray, total: np.ndarray, within: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """A - 1 and b - 1 of Beta(a, b), with the prior that Luo et al. fit by moments, or else a flat one.
+
+    `within` is the sum of x (1 - x / n) over the cell's sites.
+    """
+    mean = methylated / total
+    binomial = mean * (1 - mean)
+    spread = n_sites / np.maximum(n_sites - 1, 1) * (binomial - within / total)
+    excess = spread - binomial / n_sites / total
+    fitted = (n_sites > 1) & (spread > _EDGE) & (excess > _EDGE) & (binomial - spread > _EDGE)
+    strength = np.divide(binomial - spread, excess, out=np.full(len(mean), 2.0), where=fitted)
+    alpha = np.where(fitted, strength * mean, 1)
+    return methylated + (alpha - 1), total - methylated + (strength - alpha - 1)
 
 
 @dataclass
@@ -72,17 +86,15 @@ class Posteriors:
             starts = np.tile(_PUBLISHED_START, (len(wanted), 1, 1, 1))
         else:
             starts = self._starts(n_states)
-        tolerances = (_PUBLISHED_TOLERANCE,) * 2 if published else (_TRIAL_TOLERANCE, _FINAL_TOLERANCE)
-        fits, log_likelihood, converged = self.climb(starts, wanted, tolerances[0])
-        if starts.shape[1] > 1:
-            fits, log_likelihood, converged = self.climb(fits[:, None].copy(), wanted, tolerances[1])
+        tolerance = _PUBLISHED_TOLERANCE if published else _TOLERANCE_PER_CELL * self.n_cells
+        fits, log_likelihood, converged = self.climb(starts, wanted, tolerance)
         ordered = np.full((2, len(wanted), width), np.nan)
         order = np.argsort(-fits[:, 0].round(9), axis=1, kind="stable")  # equal rates keep their order
         ordered[:, :, :n_states] = np.take_along_axis(fits, order[:, None], axis=2).transpose(1, 0, 2)
         return Mixtures(wanted * n_states, ordered[0], ordered[1], log_likelihood, converged)
 
     def climb(
-        self, starts: np.ndarray, wanted: np.ndarray, tolerance: float, max_steps: int = MAX_STEPS
+        self, starts: np.ndarray, wanted: np.ndarray, tolerance: np.ndarray | float, max_steps: int = MAX_STEPS
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Run EM from regions x starts x (rates, proportions) x states, in place, and keep each region's best.
 
@@ -92,41 +104,39 @@ class Posteriors:
         converged = np.zeros(starts.shape[:2], dtype=bool)
         work = np.empty((7, starts.shape[-1]))
         cells = self.indptr, self.successes, self.failures
-        _em(*cells, np.flatnonzero(wanted), tolerance, max_steps, work, starts, log_likelihood, converged)
+        tolerances = np.full(len(wanted), tolerance)
+        _em(*cells, np.flatnonzero(wanted), tolerances, max_steps, work, starts, log_likelihood, converged)
         # Starts that end level must not be told apart by the order in which cells were added.
         best = np.arange(len(starts)), (log_likelihood >= log_likelihood.max(axis=1)[:, None] - 1e-7).argmax(axis=1)
         return np.where(wanted[:, None, None], starts[best], np.nan), log_likelihood[best], converged[best]
 
     def _starts(self, n_states: int) -> np.ndarray:
-        """States spread over all the cells' rates; a common state with rare ones below it; and with rare ones above."""
+        """States spread over all the cells' rates; a common state with rare ones below it; and with rare ones above.
+
+        Without the last two, blood cells give a quarter fewer calls.
+        """
         trials = self.successes + self.failures
         mean = self.per_region(np.add, self.successes) / self.per_region(np.add, trials)
         if n_states == 1:
             return np.stack([mean.clip(_EDGE, 1 - _EDGE), np.ones(len(mean))], axis=1).reshape(-1, 1, 2, 1)
         rates = (self.successes + 0.5) / (trials + 1)
         lowest, highest = self.per_region(np.minimum, rates), self.per_region(np.maximum, rates)
-        mean = mean.clip(lowest, highest)
-        inset = (highest - lowest) / (2 * n_states + 2)
-        ends = [(highest - inset, lowest + inset), (mean, lowest), (mean, highest)]
-        uneven = np.append(_COMMON_SHARE, np.full(n_states - 1, (1 - _COMMON_SHARE) / (n_states - 1)))
-        starts = np.empty((len(mean), len(ends), 2, n_states))
-        for start, (one, other) in enumerate(ends):
-            starts[:, start, 0] = one[:, None] + (other - one)[:, None] * np.linspace(0, 1, n_states)
-            starts[:, start, 1] = uneven if start else 1 / n_states
+        mean, rare = mean.clip(lowest, highest), 1 / np.sqrt(self.n_cells + 3)[:, None]
+        starts = np.full((len(mean), 3, 2, n_states), 1 / n_states)
+        for start, ends in enumerate([(highest, lowest), (mean, lowest), (mean, highest)]):
+            starts[:, start, 0] = np.linspace(*ends, n_states, axis=1)
+        starts[:, 1:, 1] = np.hstack([1 - rare, *[rare / (n_states - 1)] * (n_states - 1)])[:, None]
         return starts
 
-    def memberships(self, fit: Mixtures, observed: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each cell's most probable state, from 1, and its probability.
 
-        Also (cells, sum, lowest, highest) x regions x states, of the members' `observed` levels.
-        """
-        states, probabilities = np.empty(len(observed), dtype=np.int8), np.empty(len(observed), dtype=np.float32)
-        members = np.zeros((4, *fit.rates.shape))
-        members[2], members[3] = np.inf, -np.inf
-        logs = np.log(fit.rates), np.log1p(-fit.rates), np.log(np.maximum(fit.proportions, 1e-300))
-        cells = self.indptr, self.successes, self.failures, observed
-        _assign(*cells, fit.n_states, *logs, states, probabilities, members)
-        return states, probabilities, members
+def memberships(
+    regions: np.ndarray, successes: np.ndarray, failures: np.ndarray, rates: np.ndarray, proportions: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each entry's most probable state, from 1, and its probability. `regions` are its rows of the parameters."""
+    states, probabilities = np.empty(len(regions), dtype=np.int8), np.empty(len(regions), dtype=np.float32)
+    logs = np.stack([np.log(rates), np.log1p(-rates), np.log(np.maximum(proportions, 1e-300))], axis=2)
+    _assign(regions.astype(np.int64), successes, failures, logs, states, probabilities)
+    return states, probabilities
 
 
 @kernel
@@ -135,7 +145,7 @@ def _em(
     successes: np.ndarray,
     failures: np.ndarray,
     regions: np.ndarray,
-    tolerance: float,
+    tolerances: np.ndarray,
     max_steps: int,
     work: np.ndarray,
     fits: np.ndarray,
@@ -158,7 +168,7 @@ def _em(
                     log_likelihood = _expect_two(successes, failures, indptr[region], indptr[region + 1], work)
                 else:
                     log_likelihood = _expect(successes, failures, indptr[region], indptr[region + 1], work)
-                converged[region, start] = log_likelihood - previous <= tolerance
+                converged[region, start] = log_likelihood - previous <= tolerances[region]
                 if converged[region, start] or step == max_steps:
                     break
                 previous = log_likelihood
@@ -225,30 +235,20 @@ def _expect_two(successes: np.ndarray, failures: np.ndarray, first: int, stop: i
 
 @kernel
 def _assign(
-    indptr: np.ndarray,
+    regions: np.ndarray,
     successes: np.ndarray,
     failures: np.ndarray,
-    observed: np.ndarray,
-    n_states: np.ndarray,
-    log_rates: np.ndarray,
-    log_rests: np.ndarray,
-    log_proportions: np.ndarray,
+    logs: np.ndarray,
     states: np.ndarray,
     probabilities: np.ndarray,
-    members: np.ndarray,
 ) -> None:
-    for region in range(len(n_states)):
-        for cell in range(indptr[region], indptr[region + 1]):
-            best, top, total = 0, -np.inf, 0.0
-            for state in range(n_states[region]):
-                log = successes[cell] * log_rates[region, state] + failures[cell] * log_rests[region, state]
-                log += log_proportions[region, state]
-                if log > top + 1e-9:
-                    best, top, total = state, log, 1 + (total * np.exp(top - log) if state else 0.0)
-                else:
-                    total += np.exp(log - top)
-            states[cell], probabilities[cell] = best + 1, 1 / total
-            members[0, region, best] += 1
-            members[1, region, best] += observed[cell]
-            members[2, region, best] = min(members[2, region, best], observed[cell])
-            members[3, region, best] = max(members[3, region, best], observed[cell])
+    for entry in range(len(regions)):
+        region, best, top, total = regions[entry], 0, -np.inf, 0.0
+        for state in range(logs.shape[1]):
+            log = successes[entry] * logs[region, state, 0] + failures[entry] * logs[region, state, 1]
+            log += logs[region, state, 2]
+            if log > top + 1e-9:
+                best, top, total = state, log, 1 + (total * np.exp(top - log) if state else 0.0)
+            elif not np.isnan(log):
+                total += np.exp(log - top)
+        states[entry], probabilities[entry] = best + 1, 1 / total

@@ -1,20 +1,24 @@
 """Fitting and testing the mixture in every region."""
 
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from scipy.sparse import csr_matrix
 
 from ..._genome.intervals import Intervals
+from ..embedding.entries import with_data
 from ..multiple_testing import benjamini_hochberg
-from .cells import RegionCells, Regions, Results
-from .em import Mixtures, Posteriors
-from .shared_splits import Residuals, shared_pvalues
+from .cells import BLOCK_ENTRIES, RegionCells, Regions, Results
+from .em import Mixtures, Posteriors, memberships
+from .shared_splits import residuals_of, shared_pvalues
 from .split_test import split_pvalues, split_statistics
 
+LAYERS: dict[str, type[np.generic]] = {"mixture_state": np.int8, "mixture_probability": np.float32}
 _PUBLISHED_GAP = 0.1
 _SHARED_FACTOR = 1.5
-"""The price of a second test. The region's own test uses under a third of its level."""
+"""The price of a second test. At 1, over 5% of unchanged windows get p < 0.05; at 2, blood cells lose a tenth."""
 
 
 def fit_mixtures(
@@ -22,13 +26,25 @@ def fit_mixtures(
 ) -> tuple[dict[str, np.ndarray], dict[str, csr_matrix]]:
     """Results by region and by cell and region, for `n_states` or, with `choose`, for the best number up to that.
 
-    `places`, `may_guide` and `cell_order` are for `shared_pvalues`.
+    On a store there are none by cell: see `state_layers`. `places`, `may_guide` and `cell_order` are for
+    `shared_pvalues`.
     """
-    table, layers, residuals = regions.map(partial(_fit, n_states, choose), "Fitting mixtures")
+    in_memory = not regions.calls.on_disk
+    hold = in_memory or regions.most_entries() <= 32 * BLOCK_ENTRIES  # 0.5 GB; more residuals are read again
+    blocks = list(regions.blocks(partial(_fit, n_states, choose, hold), layers=in_memory, progress="Fitting mixtures"))
+    read = partial(_from_blocks, blocks) if hold else partial(_from_calls, regions)
+    table, layers = regions.join(blocks)
     table["pvalue"] = own = table["own_pvalue"]
     if regions.model:
-        table["pvalue"] = np.fmin(own, _SHARED_FACTOR * shared_pvalues(residuals, places, own, may_guide, cell_order))
+        table["pvalue"] = np.fmin(own, _SHARED_FACTOR * shared_pvalues(read, places, own, may_guide, cell_order))
     return table, layers
+
+
+def state_layers(regions: Regions, rates: np.ndarray, proportions: np.ndarray) -> dict[str, csr_matrix]:
+    """The results by cell and region that belong to fitted regions x states."""
+    successes, failures = regions.posteriors()
+    found = memberships(successes.indices, successes.data, failures.data, rates, proportions)
+    return {name: with_data(successes, values) for name, values in zip(LAYERS, found, strict=True)}
 
 
 def call_regions(
@@ -40,7 +56,22 @@ def call_regions(
     return qvalues, called & (table["gap"] > _PUBLISHED_GAP) if published else called
 
 
-def _fit(most: int, choose: bool, cells: RegionCells) -> Results:
+def _from_blocks(blocks: list[tuple[np.ndarray, Results]], function: Callable, wanted: np.ndarray) -> Iterator[tuple]:
+    for places, results in blocks:
+        if len(rows := np.flatnonzero(np.isin(places, wanted))):
+            yield places[rows], function([matrix[rows] for matrix in results.rest])
+
+
+def _from_calls(regions: Regions, function: Callable, wanted: np.ndarray) -> Iterator[tuple]:
+    blocks = replace(regions, intervals=regions.intervals[wanted]).blocks(partial(_of_residuals, function))
+    return ((wanted[places], results.rest) for places, results in blocks)
+
+
+def _of_residuals(function: Callable, cells: RegionCells) -> Results:
+    return Results({}, {}, function(residuals_of(cells)))
+
+
+def _fit(most: int, choose: bool, hold: bool, cells: RegionCells) -> Results:
     from scipy.special import chdtrc
 
     posteriors, noise, n_cells = cells.posteriors, cells.noise, cells.posteriors.n_cells
@@ -53,15 +84,19 @@ def _fit(most: int, choose: bool, cells: RegionCells) -> Results:
         tested.adopt(fit, fit.n_states > 2)
     if noise:
         spans = posteriors.indptr, cells.calls.first, cells.calls.stop
-        sums, drifts, variances = cells.residuals(noise)
-        lrt = split_statistics(*spans, posteriors.successes, variances, noise.weights, noise.levels, noise.spread)
+        lrt = split_statistics(*spans, posteriors.successes, cells.variances, noise.weights, noise.levels, noise.spread)
         pvalues = split_pvalues(lrt)
-        residuals = Residuals.of(posteriors.indptr, cells.rows, sums, drifts, variances, noise.spread)
     else:
         lrt = np.where((n_cells > 1) & (most > 1), 2 * (tested.log_likelihood - single.log_likelihood), np.nan)
-        pvalues, residuals = chdtrc(np.maximum(2 * tested.n_states - 2, 1), np.maximum(lrt, 0)), None
+        pvalues = chdtrc(np.maximum(2 * tested.n_states - 2, 1), np.maximum(lrt, 0))
 
-    states, probabilities, (sizes, sums, lowest, highest) = posteriors.memberships(fit, cells.observed)
+    regions = np.repeat(np.arange(len(n_cells)), n_cells)
+    found = memberships(regions, posteriors.successes, posteriors.failures, fit.rates, fit.proportions)
+    sizes, sums, lowest, highest = (np.full(fit.rates.shape, start) for start in (0.0, 0.0, np.inf, -np.inf))
+    members = regions * most + (found[0] - 1)
+    np.add.at(sizes.ravel(), members, 1.0)
+    for ufunc, result in (np.add, sums), (np.minimum, lowest), (np.maximum, highest):
+        ufunc.at(result.ravel(), members, cells.observed)
     occupied = sizes > 0
     split = occupied.sum(axis=1) > 1
     difference = fit.rates.max(axis=1, where=occupied, initial=0) - fit.rates.min(axis=1, where=occupied, initial=1)
@@ -82,7 +117,7 @@ def _fit(most: int, choose: bool, cells: RegionCells) -> Results:
         "levels": np.where(occupied, sums / np.maximum(sizes, 1), np.nan),
         "sizes": sizes.astype(np.int32),
     }
-    return table, {"state": states, "probability": probabilities}, residuals
+    return Results(table, dict(zip(LAYERS, found, strict=True)), residuals_of(cells) if noise and hold else None)
 
 
 def _choose_by_bic(cells: Posteriors, best: Mixtures, candidate: Mixtures, *, published: bool) -> None:

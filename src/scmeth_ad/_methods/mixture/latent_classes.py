@@ -13,11 +13,9 @@ from threadpoolctl import threadpool_limits
 from .shared_splits import cell_components
 
 _ROUNDS = 10
-"""EM starts near its answer: 5 rounds give the same groups."""
-_LEAST_PENALTY = 3
-"""For each proportion of a group. BIC's log n is too little in small groups, and cuts Smallwood's 32 cells into six."""
-_N_STARTS = 10
-"""Of k-means. With one, the search for more groups can end at a poor guess."""
+"""EM starts near its answer: 3 rounds give nearly the same groups."""
+_LEAST_PENALTY = 2
+"""AIC's. BIC's log n is less in small groups, and cuts Smallwood's 32 cells into four."""
 _MODULE_PVALUE = 0.01
 """The level at which a region is said to follow the groups."""
 
@@ -92,14 +90,21 @@ def _best_fit(memberships: Memberships, n_groups: int | None, most: int) -> np.n
 
 
 def _first_guess(scores: np.ndarray, n_groups: int) -> np.ndarray:
-    from sklearn.cluster import KMeans
+    """Cut one group after another in two, each time where that explains the most."""
+    scores, labels = scores[:, :n_groups].round(6), np.zeros(len(scores), dtype=np.int64)
+    for new in range(1, n_groups):
+        groups = (np.flatnonzero(labels == group) for group in range(labels.max() + 1))
+        labels[max((_best_cut(scores, rows) for rows in groups), key=lambda cut: cut[0])[1]] = new
+    return labels
 
-    scores = scores[:, :n_groups].round(6)
-    # Set after the import, which loads OpenMP. Its threads would spend far longer waiting than working.
-    with threadpool_limits(1):
-        return KMeans(min(n_groups, len(np.unique(scores, axis=0))), n_init=_N_STARTS, random_state=0).fit_predict(
-            scores
-        )
+
+def _best_cut(scores: np.ndarray, rows: np.ndarray) -> tuple[float, np.ndarray]:
+    """Across these cells' first principal axis: the sum of squares between the two sides, and one side."""
+    centred = scores[rows] - scores[rows].mean(axis=0)
+    along = centred @ np.linalg.eigh(centred.T @ centred)[1][:, -1]
+    order, sizes = np.argsort(along, kind="stable"), np.arange(1, len(rows) + 1)
+    gains = along[order].cumsum() ** 2 * len(rows) / (sizes * np.maximum(len(rows) - sizes, 1))
+    return gains.max(), rows[order[gains.argmax() + 1 :]] if gains.max() > 1e-9 else rows[:0]
 
 
 def fit_classes(memberships: Memberships, labels: np.ndarray) -> tuple[np.ndarray, float]:

@@ -10,16 +10,16 @@ from numba.extending import register_jitable
 from scipy.sparse import csr_matrix
 
 from ..._support.jit import kernel
-from .cells import RegionCells, Regions, Results
+from ..embedding.entries import with_data
+from .cells import BLOCK_ENTRIES, RegionCells, Regions, Results
 from .noise import MOST_NOISE, Noise
 
 ESTIMATES = (
     "pooled_mean",
     *(name + end for name in ("cell_variance", "pooled_mean_variance") for end in ("", "_lower", "_upper")),
 )
+LAYERS = {"posterior_mean": np.float32, "posterior_variance": np.float32}
 _LARGEST_VARIANCE = 0.25  # of rates between 0 and 1
-_HELD_VALUES = 2**19
-"""Regions x samples, and an eighth of cells x samples, that are held at once."""
 
 
 @dataclass(frozen=True)
@@ -36,22 +36,33 @@ class Effects:
 
 
 def cell_variances(regions: Regions, n_samples: int, seed: int) -> tuple[dict[str, np.ndarray], dict[str, csr_matrix]]:
-    """`ESTIMATES` by region, and each cell's posterior mean and variance in each."""
-    return regions.map(partial(_estimate_regions, n_samples, seed), "Variances")[:2]
+    """`ESTIMATES` by region and, unless the calls are on a store, the `posterior_layers`."""
+    task = partial(_estimate_regions, n_samples, seed)
+    return regions.join(list(regions.blocks(task, layers=not regions.calls.on_disk, progress="Variances")))
+
+
+def posterior_layers(regions: Regions) -> dict[str, csr_matrix]:
+    """Each cell's posterior mean and variance in each region."""
+    successes, failures = regions.posteriors()
+    moments = _moments(successes.data, failures.data)
+    return {name: with_data(successes, values) for name, values in zip(LAYERS, moments, strict=True)}
+
+
+def _moments(successes: np.ndarray, failures: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    size = successes + failures + 2
+    mean = (successes + 1) / size
+    return mean, mean * (failures + 1) / size / (size + 1)
 
 
 def _estimate_regions(n_samples: int, seed: int, cells: RegionCells) -> Results:
-    successes, failures = cells.posteriors.successes, cells.posteriors.failures
-    size = successes + failures + 2
-    mean = (successes + 1) / size
-    variance = mean * (failures + 1) / size / (size + 1)
+    mean, variance = _moments(cells.posteriors.successes, cells.posteriors.failures)
     published = Effects(1 / variance, mean, variance, np.ones(len(mean)), mean, variance)
     effects = _calibrated_effects(cells, cells.noise) if cells.noise else published
     estimates = random_effects(cells.posteriors.indptr, effects, n_samples, seed)
     if cells.noise:
         estimates[:, 1:] = np.minimum(estimates[:, 1:], _LARGEST_VARIANCE)
-    layers = {"posterior_mean": mean.astype(np.float32), "posterior_variance": variance.astype(np.float32)}
-    return dict(zip(ESTIMATES, estimates.T, strict=True)), layers, None
+    layers = dict(zip(LAYERS, np.array([mean, variance], np.float32), strict=True))
+    return Results(dict(zip(ESTIMATES, estimates.T, strict=True)), layers)
 
 
 @register_jitable(error_model="numpy")
@@ -67,10 +78,10 @@ def calibrated_effect(reads: Any, residuals: Any, variances: Any, drift: float) 
 def _calibrated_effects(cells: RegionCells, noise: Noise) -> Effects:
     posteriors = cells.posteriors
     reads = posteriors.successes + posteriors.failures
-    sums, _, variances = cells.residuals(noise)
+    sums = posteriors.successes - cells.expected
     level = (posteriors.per_region(np.add, posteriors.successes) + 0.5) / (posteriors.per_region(np.add, reads) + 1)
     binomial = np.repeat(level * (1 - level), posteriors.n_cells) / reads
-    weight, deviation, variance, gain = calibrated_effect(reads, sums, variances, noise.drift)
+    weight, deviation, variance, gain = calibrated_effect(reads, sums, cells.variances, noise.drift)
     return Effects(weight, deviation, variance, gain, posteriors.successes / reads, binomial)
 
 
@@ -83,7 +94,7 @@ def random_effects(indptr: np.ndarray, effects: Effects, n_samples: int, seed: i
     estimates = np.full((len(n_cells), len(ESTIMATES)), np.nan)
     alone = n_cells == 1
     estimates[alone, 0], estimates[alone, 4] = (v[indptr[:-1][alone]] for v in (effects.level, effects.level_variance))
-    at_once = max(1, _HELD_VALUES // (n_samples + 1))
+    at_once = max(1, BLOCK_ENTRIES // (n_samples + 1))
     for size in np.unique(n_cells[n_cells > 1]).tolist():
         alike = np.flatnonzero(n_cells == size)
         for regions in np.split(alike, range(at_once, len(alike), at_once)):
@@ -96,7 +107,7 @@ def random_effects(indptr: np.ndarray, effects: Effects, n_samples: int, seed: i
 
 def resamples(n_cells: int, n_samples: int, seed: int) -> Iterator[np.ndarray]:
     """Cells x samples, in parts: how often each cell is drawn. An extra first sample has every cell once."""
-    rng, at_once = np.random.default_rng([seed, n_cells]), max(1, 8 * _HELD_VALUES // n_cells)
+    rng, at_once = np.random.default_rng([seed, n_cells]), max(1, BLOCK_ENTRIES // n_cells)
     yield np.ones((n_cells, 1))
     for done in range(0, n_samples, at_once):
         width = min(at_once, n_samples - done)

@@ -11,7 +11,7 @@ from ..._genome.overlaps import iter_overlaps
 from ..._model.noise import NoiseModel
 from ..._support.jit import kernel
 from .cells import Regions
-from .noise import noise_of_tiles
+from .noise import with_noise
 from .variance import calibrated_effect
 
 
@@ -33,8 +33,8 @@ def variance_scores(regions: Regions, model: NoiseModel) -> np.ndarray:
     return variance * gains / regions.calls.n_cells
 
 
-def _sum_stripe(unit: Unit, model: NoiseModel, stripe: Stripe, regions: Intervals) -> np.ndarray:
-    describe, sums = noise_of_tiles(model, stripe), np.zeros((len(regions), 7))
+def _sum_stripe(unit: Unit, model: NoiseModel, whole: Stripe, regions: Intervals) -> np.ndarray:
+    (stripe, describe), sums = with_noise(model, whole, regions), np.zeros((len(regions), 7))
     for found in iter_overlaps((in_unit(tile, unit) for tile in stripe.tiles()), regions):
         noise = describe(found.tile)
         entries = found.region, found.first, found.stop
