@@ -1,9 +1,18 @@
-"""Keeping the best of many scores or intervals."""
+"""Keeping the best of many scores or intervals, and a sample of many cells."""
 
 import numpy as np
 
 from .._genome.intervals import Intervals
 from .._support.jit import kernel
+
+FITTED_CELLS = 10_000
+"""A sample of cells has at least so many, so that a type of 0.2% has twenty."""
+
+
+def sample_cells(order: np.ndarray, affordable: float, rng: np.random.Generator) -> np.ndarray:
+    """The rows of as many cells as a fit can afford and needs, in the given order."""
+    count = max(int(min(affordable, len(order))), FITTED_CELLS)
+    return order if count >= len(order) else order[np.sort(rng.choice(len(order), count, replace=False))]
 
 
 def top(scores: np.ndarray, count: int) -> np.ndarray:

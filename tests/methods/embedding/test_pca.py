@@ -77,7 +77,7 @@ def test_windows_all_or_highly_variable():
 def test_a_fit_to_some_cells_places_the_others(monkeypatch):
     adata, _ = typed_counts(300, 600)
     monkeypatch.setattr("scmeth_ad._methods.embedding.embed.FITTED_ENTRIES", 1)
-    monkeypatch.setattr("scmeth_ad._methods.embedding.embed.FITTED_CELLS", 150)
+    monkeypatch.setattr("scmeth_ad._methods.selection.FITTED_CELLS", 150)
     scm.tl.pca(adata, n_comps=10)
     assert rand_index(adata) > 0.95
 

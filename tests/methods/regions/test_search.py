@@ -9,14 +9,15 @@ import scmeth_ad as scm
 from scmeth_ad._data.source import Source
 from scmeth_ad._methods.regions.candidates import rate_windows, window_sums
 from scmeth_ad._methods.regions.fragments import FragmentSource
+from scmeth_ad._methods.regions.guides import Guide
 from scmeth_ad._methods.regions.rescoring import N_FOLDS, STRUCTURE_THRESHOLD, Block, Rescoring
-from scmeth_ad._methods.regions.scan import Guide, scan
+from scmeth_ad._methods.regions.scan import scan
 
 
 @pytest.fixture(scope="module")
 def fragments():
     source = Source.of_calls(scm.datasets.simulate(20, chrom_sizes=[200_000], coverage=0.3, n_regions=8), 1)
-    return FragmentSource(source.calls, source.model, np.array([True]), [500, 2000], 1)
+    return FragmentSource(source.calls, source.model, np.arange(20), np.array([True]), [500, 2000], 1)
 
 
 @pytest.fixture(scope="module")
@@ -80,7 +81,7 @@ def test_rescoring_finds_three_groups_in_a_few_windows_and_nothing_in_noise(effe
         values = seen * (values - (seen * values).sum(axis=0) / seen.sum(axis=0))
         blocks.append([Block(csr_matrix(seen, dtype="f"), csr_matrix(values, dtype="f"), np.full(500, -4, "f"))])
     search = Rescoring(blocks, np.zeros(150, dtype=int), rng, 1)
-    assert (search.find_structure(None, n_folds=3, n_rounds=10) > STRUCTURE_THRESHOLD) == bool(effect)
+    assert (search.find_structure(3, 10) > STRUCTURE_THRESHOLD) == bool(effect)
     if effect:
         best = search.settle()
         axes = (best.axes.mean(axis=0) @ best.rotation)[:, -2:]

@@ -10,12 +10,13 @@ from ..._genome.intervals import Intervals
 from ..._model.noise import NoiseModel
 from ..._support.log import logger
 from ..._support.memory import require_memory
+from ..selection import sample_cells
 from .entries import join_blocks, read_blocks
 from .integration import integrate
 from .pca import Components, fit_embedding
 
-FITTED_ENTRIES, FITTED_CELLS = 2**26, 5000
-"""The fit gets as many cells as have so many entries, and enough for a type of 0.2% to have ten."""
+FITTED_ENTRIES = 2**25
+"""The fit gets as many cells as have so many entries."""
 
 
 def embed(
@@ -36,12 +37,12 @@ def embed(
     Also gives each region's mean site level, which other cells need in order to be placed.
     """
     levels, per_cell = model.cells.global_levels, expected_entries(calls, regions, FITTED_ENTRIES) / calls.n_cells
-    n_sampled = min(max(int(FITTED_ENTRIES / (per_cell + 1e-9)), FITTED_CELLS), calls.n_cells)
+    sample = np.sort(sample_cells(order, FITTED_ENTRIES / (per_cell + 1e-9), rng))
+    n_sampled = len(sample)
     require_memory(32 * n_sampled * per_cell, f"A PCA of {len(regions):,} variables", "Use fewer, with mask_var=.")
-    site_levels, sample = np.empty(len(regions)), np.arange(calls.n_cells)
+    site_levels = np.empty(len(regions))
     blocks = read_blocks(calls, model, regions, site_levels=site_levels, n_jobs=n_jobs)
     if n_sampled < calls.n_cells:
-        sample = np.sort(rng.choice(order, n_sampled, replace=False))
         blocks = ((places, block[sample]) for places, block in blocks)
     matrix = join_blocks(list(blocks), len(regions))
     found = fit_embedding(matrix, levels[sample], n_comps, overlap=overlap, alike=alike, rng=rng, n_jobs=n_jobs)

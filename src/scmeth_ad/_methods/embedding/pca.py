@@ -138,8 +138,7 @@ def fit_embedding(
     cells, squares, columns, n_clear = _spectrum(entries, most + _SPARE_COMPONENTS, overlap, rng)
     n_factors = n_clear + min(_SPARE_COMPONENTS, n_cells // 20) if n_clear and not alike else n_clear
     n_factors = min(n_factors, most, n_cells - 1, int((squares > 1e-6 * squares[0]).sum()))
-    depths = entries.cell_weights + entries.cell_weights.mean() / 5
-    factors = fit_factors(entries, cells[:, :n_factors] / np.sqrt(depths)[:, None])
+    factors = fit_factors(entries, cells[:, :n_factors])
     embedding = Embedding(centres, scales, factors, columns[:, :n_comps].astype(np.float32), np.empty(0))
     features = embedding._features(embedding._sums(entries, np.arange(n_columns)), levels, n_jobs)
 
@@ -200,7 +199,7 @@ def _spectrum(
         cells * _signs(columns),
         squares,
         columns * _signs(columns),
-        int(np.logical_and.accumulate(squares > 1.05 * edges).sum()),
+        int(np.logical_and.accumulate(squares > edges).sum()),
     )
 
 

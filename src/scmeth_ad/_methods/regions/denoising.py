@@ -10,7 +10,7 @@ import numpy as np
 
 _EM_STEPS = 10
 _KEPT = 0.25
-"""The part of a score that is left as it is, so that what the points miss is not lost."""
+"""The part of a score that is left as it is, so that what the points miss is not lost. Faint types need it."""
 
 
 @dataclass(frozen=True)
@@ -31,15 +31,13 @@ class PointPrior:
             distances = np.minimum(distances, ((scores - seeds[-1]) ** 2).sum(axis=1))
         identity, squares = np.eye(scores.shape[1]), scores.T @ (scores * depths[:, None])
         prior = cls(np.array(seeds), np.ones(n_points), 4 * identity)
-        for step in range(2 * _EM_STEPS):
+        for _ in range(_EM_STEPS):
             members = prior.memberships(scores, depths)
             weights = members * depths[:, None]
             sizes = weights.sum(axis=0)[:, None]
             points = weights.T @ scores / (sizes + 1)
             noise = (squares - points.T @ (points * sizes)) / len(scores) + 1e-3 * identity
-            # The first steps are those of k-means, as a covariance from poor points would hide the groups.
-            precision = 4 * identity if step < _EM_STEPS else np.linalg.inv(noise)
-            prior = cls(points, members.mean(axis=0) + 1e-3, precision)
+            prior = cls(points, members.mean(axis=0) + 1e-3, np.linalg.inv(noise))
         return prior
 
     def denoise(self, scores: np.ndarray, depths: np.ndarray) -> np.ndarray:

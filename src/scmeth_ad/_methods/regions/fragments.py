@@ -21,7 +21,7 @@ from ..._support.parallel import map_ordered
 
 Result = TypeVar("Result")
 
-HELD_CALLS = 2**27
+HELD_CALLS = 2**26
 """The fragments of up to so many calls are kept between passes, in at most 12 bytes a call."""
 
 
@@ -46,6 +46,7 @@ class Stretch:
 class _Reader:
     calls: Calls
     model: NoiseModel
+    order: np.ndarray
     chroms: np.ndarray
     grid: int
     beyond: int
@@ -68,19 +69,28 @@ class _Reader:
             seen = expectation.describe(tile)
             of_calls = tile.rows, tile.indptr, tile.keys, seen.sites, seen.weights, seen.residuals
             count = _join_calls(*of_calls, *sites, scales, reach, count, spans, bins, values)
-        return Stretch(*keys, starts[new], *spans, bins[:count], values[:count])
+        return Stretch(*keys, starts[new], *spans[:, self.order], bins[:count], values[:count])
 
 
 class FragmentSource:
-    """The fragments on the chromosomes of a mask, for windows of ascending `widths` that each divide the next."""
+    """The fragments on the chromosomes of a mask, for windows of ascending `widths` that each divide the next.
+
+    Cell j of a stretch is row `order[j]` of the calls.
+    """
 
     def __init__(
-        self, calls: Calls, model: NoiseModel, chroms: np.ndarray, widths: Sequence[int], n_jobs: int | None
+        self,
+        calls: Calls,
+        model: NoiseModel,
+        order: np.ndarray,
+        chroms: np.ndarray,
+        widths: Sequence[int],
+        n_jobs: int | None,
     ) -> None:
         self.n_cells, self.grid, self.n_jobs = calls.n_cells, widths[0] // 4, n_jobs
         bounds = stripe_bounds(calls)
         self._ranges = list(pairwise(np.unique(bounds - split_keys(bounds)[1] % (2 * widths[-1])).tolist()))
-        self._reader = _Reader(calls, model, chroms, self.grid, widths[-1] // 2)
+        self._reader = _Reader(calls, model, order, chroms, self.grid, widths[-1] // 2)
         self._held: list[Stretch] = []
         if calls.n_calls <= HELD_CALLS:
             self._held = list(self.map(copy, "Residuals"))

@@ -12,7 +12,6 @@ import numpy as np
 from scipy.sparse import csr_matrix, hstack
 
 from ..._support.parallel import map_ordered
-from ..embedding.entries import with_data
 from ..svd import truncated_svd
 from .denoising import PointPrior
 from .window_prior import WindowPrior
@@ -26,10 +25,10 @@ STRUCTURE_THRESHOLD = 5.0
 
 _FIRST_AXES, _MOST_AXES, _SPARE_AXES = 10, 30, 3
 """Axes are added whenever fewer than the spare ones are idle."""
-_NOISE_STRENGTHS = (12, 60, 100, 200, 400, 1000), (4, 1.3, 1.15, 0.45, 0.17, 0.06)
-"""Numbers of cells, and the strength that axes of noise stay below with so many, from simulations."""
+_NOISE_STRENGTH = 90
+"""In simulations of 60 to 1,000 identical cells, axes stay below about this strength over the number of cells."""
 _DAMPING = 0.3
-"""Without it the updates swing."""
+"""Without it the updates swing, and sister types merge more often."""
 _MOST_ROUNDS, _N_DECOYS = 30, 20
 
 
@@ -81,20 +80,18 @@ class Rescoring:
         self.batch_weights = np.eye(batches.max() + 1)[batches].T * self.depths
         self.batch_weights /= np.maximum(self.batch_weights.sum(axis=1, keepdims=True), 1e-30)
         self.most_axes = int(np.clip(np.count_nonzero(self.depths) // 4, 1, _MOST_AXES))
-        self.faint = float(np.interp(len(batches), *_NOISE_STRENGTHS))
-        self.trust = np.ones(len(blocks[0]))
-        """How much each width counted in the last round."""
+        self.faint = _NOISE_STRENGTH / max(len(batches), 20)
         self.messages = np.empty((N_FOLDS, len(batches), 0))
         """What each fold says of each cell's place."""
 
-    def find_structure(self, hint: np.ndarray | None, *, n_folds: int, n_rounds: int) -> float:
+    def find_structure(self, n_folds: int, n_rounds: int) -> float:
         """Search without one fold until the axes hold in that fold too, and return how well they do.
 
-        Up to `n_folds` are held out in turn. `hint` is a value for each cell that may follow the structure.
+        Up to `n_folds` are held out in turn, and more than three only while there is hope.
         """
         best, finals = 0.0, []
         for held_out in (3 * number % N_FOLDS for number in range(n_folds)):
-            self._start(held_out, hint)
+            self._start(held_out)
             previous = -np.inf
             for number in range(n_rounds):
                 done = self._round(held_out, denoise=number >= 2)
@@ -108,8 +105,9 @@ class Rescoring:
                     previous = done.information
             finals.append(look)
             # Each pair of folds meets twice, which can double the variance of the sum.
-            best = max(best, _z_score(np.sum(finals, axis=0) * [1, 2]))
-            if best > STRUCTURE_THRESHOLD:
+            pooled = _z_score(np.sum(finals, axis=0) * [1, 2])
+            best = max(best, pooled)
+            if best > STRUCTURE_THRESHOLD or (len(finals) >= 3 and pooled < STRUCTURE_THRESHOLD / 4):
                 break
         return best
 
@@ -134,27 +132,23 @@ class Rescoring:
         turned = self._centred(axes * signs[:, None])
         return self._whitened(turned - axes @ self._covariance(axes, turned))
 
-    def _start(self, held_out: int, hint: np.ndarray | None) -> None:
-        """From the principal components of the likeliest sixth of the windows. Each width's noise follows its trust."""
+    def _start(self, held_out: int) -> None:
+        """From the principal components of the likeliest sixth of the windows, with as much noise from each width."""
         columns, folds = [], []
-        for trust, *of_width in zip(self.trust, *self.blocks, strict=True):
+        for of_width in zip(*self.blocks, strict=True):
             log_odds = np.concatenate([block.log_odds for block in of_width])
             least = np.sort(log_odds)[-max(len(log_odds) // 6, 100) :].min(initial=np.inf)
             n_chosen = np.float32(max((log_odds >= least).sum(), 1))
             for fold, block in enumerate(of_width):
                 chosen = np.flatnonzero((block.log_odds >= least) & (fold != held_out))
                 totals, part = block.weights.T @ np.ones(len(self.depths), np.float32), block.weighted[:, chosen]
-                part.data *= trust * (totals[chosen] * n_chosen**0.5 + 1e-12)[part.indices] ** -0.5
+                part.data *= (totals[chosen] * n_chosen**0.5 + 1e-12)[part.indices] ** -0.5
                 columns.append(part)
                 folds.append(np.full(len(chosen), fold))
         matrix, fold_of = hstack(columns, format="csr"), np.concatenate(folds)[:, None]
-        lengths = np.sqrt(with_data(matrix, matrix.data**2) @ np.ones(matrix.shape[1]))
-        matrix.data /= np.repeat(lengths + lengths.mean() / 10 + 1e-30, np.diff(matrix.indptr)).astype(np.float32)
+        matrix.data *= np.repeat(self.cell_scale[:, 0].astype(np.float32), np.diff(matrix.indptr))
         loadings = truncated_svd(matrix, min(_FIRST_AXES, self.most_axes), self.rng)[2]
         self.messages = np.array([matrix @ (loadings * (fold_of == fold)) for fold in range(N_FOLDS)])
-        if hint is not None:
-            hints = np.tile(hint / (hint.std() + 1e-30) * self.messages.std(), (N_FOLDS, 1))
-            self.messages = np.concatenate([self.messages, hints[..., None]], axis=2)
 
     def _round(self, held_out: int | None, *, denoise: bool) -> Round:
         """Estimate every window's effect from the present axes, and update the messages."""
@@ -196,7 +190,7 @@ class Rescoring:
         # Widths that say nothing would only add noise. A faint axis goes by what the widths say of all axes.
         trust = strengths + (strengths / (1 + strengths)).sum(axis=1, keepdims=True)
         trust = (trust / (trust.max(axis=0) + 1e-30)) ** 3
-        new, self.trust = np.einsum("fwca,wa->fca", answers @ rotation, trust) @ rotation.T, trust.mean(axis=1)
+        new = np.einsum("fwca,wa->fca", answers @ rotation, trust) @ rotation.T
         if held_out is None:
             new = new @ self._whitener(self._centred(new.sum(axis=0)))  # or the damping would hold faint axes still
         new *= np.linalg.norm(total) / (np.linalg.norm(new.sum(axis=0)) + 1e-30)

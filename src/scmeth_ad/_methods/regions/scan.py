@@ -5,7 +5,7 @@ Projections are summed for each bin, so the score of any run of bins is a differ
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
@@ -14,52 +14,21 @@ from ..._genome.intervals import Intervals
 from ..._support.jit import kernel
 from ..selection import best_apart
 from .fragments import FragmentSource, Stretch
-from .rescoring import N_FOLDS
+from .guides import Guide
 
 PRIOR_CELLS = 10
 """A window's variance is moderated as if so many more cells had the typical one."""
 _N_EXTRA = 3
 
 
-@dataclass(frozen=True)
-class Guide:
-    """Axes that windows of `width` bases showed best. If they differ thinly, all bins of that width are wanted.
-
-    `axes[fold, cell]` holds the cell's components, made without that fold, and then as many decoys, which show the
-    scores that chance gives.
-    """
-
-    axes: np.ndarray
-    width: int
-    is_thin: bool
-    grid: int
-
-    @property
-    def n_comps(self) -> int:
-        return self.axes.shape[2] // 2
-
-    @cached_property
-    def leverage(self) -> np.ndarray:
-        return (self.axes**2).mean(axis=2)
-
-    @property
-    def step(self) -> int:
-        """Intervals are made of pieces of this width."""
-        return self.width if self.is_thin else max(self.width // 8, self.grid)
-
-    @property
-    def longest(self) -> int:
-        return self.width * (1 if self.is_thin else 16)
-
-
 def folds_of(keys: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """The fold of each key, where `edges` cut the genome into segments."""
-    return np.searchsorted(edges, keys, side="right") % N_FOLDS
+    """The fold of each key, where `edges` cut the genome into folds."""
+    return np.searchsorted(edges, keys, side="right")
 
 
 @dataclass(frozen=True)
 class _Pieces:
-    """The covered pieces before the key `stop`: each one's place on the grid, its data's start and end, and its sums."""
+    """The covered pieces before the key `stop`: each one's start, its data's start and end, and its sums."""
 
     stop: int
     places: np.ndarray
