@@ -55,7 +55,7 @@ def window_sums(source: FragmentSource, chosen: Sequence[Windows]) -> list[csr_m
     starts, ends = np.hstack([[windows.starts, windows.starts + windows.width] for windows in chosen])
     stretches = source.map(task, "Residuals", Intervals(starts, ends)[np.argsort(starts)])
     return [
-        assemble(parts, (source.n_cells, len(windows)), np.complex64)
+        assemble(parts, (source.calls.n_cells, len(windows)), np.complex64)
         for windows, *parts in zip(chosen, *stretches, strict=True)
     ]
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..._calls.base import Calls
 from ..._calls.filtering import near
-from ..._calls.stripes import Stripe, stripe_bounds
+from ..._calls.stripes import Stripe, map_along, stripe_bounds
 from ..._genome.chromosomes import split_keys
 from ..._genome.intervals import Intervals
 from ..._model.dependence import FAR
@@ -44,7 +44,6 @@ class Stretch:
 
 @dataclass(frozen=True)
 class _Reader:
-    calls: Calls
     model: NoiseModel
     order: np.ndarray
     chroms: np.ndarray
@@ -52,8 +51,8 @@ class _Reader:
     beyond: int
     wanted: Intervals | None = None
 
-    def __call__(self, keys: tuple[int, int]) -> Stretch:
-        calls, model = self.calls, self.model
+    def __call__(self, calls: Calls, keys: tuple[int, int]) -> Stretch:
+        model = self.model
         stripe = Stripe(calls, keys[0], keys[1] + self.beyond, model.margin + self.grid + FAR)
         if self.wanted is not None:
             stripe = near(stripe, self.wanted)
@@ -87,10 +86,10 @@ class FragmentSource:
         widths: Sequence[int],
         n_jobs: int | None,
     ) -> None:
-        self.n_cells, self.grid, self.n_jobs = calls.n_cells, widths[0] // 4, n_jobs
+        self.calls, self.grid, self.n_jobs = calls, widths[0] // 4, n_jobs
         bounds = stripe_bounds(calls)
         self._ranges = list(pairwise(np.unique(bounds - split_keys(bounds)[1] % (2 * widths[-1])).tolist()))
-        self._reader = _Reader(calls, model, order, chroms, self.grid, widths[-1] // 2)
+        self._reader = _Reader(model, order, chroms, self.grid, widths[-1] // 2)
         self._held: list[Stretch] = []
         if calls.n_calls <= HELD_CALLS:
             self._held = list(self.map(copy, "Residuals"))
@@ -101,12 +100,12 @@ class FragmentSource:
         """Yield the task's results along the genome. Fragments outside the `wanted` intervals may be left out."""
         if self._held:
             return map_ordered(task, self._held, n_jobs=self.n_jobs, progress=progress)
-        run, cluster = partial(_run, task, replace(self._reader, wanted=wanted)), self._reader.calls.on_disk
-        return map_ordered(run, self._ranges, n_jobs=self.n_jobs, cluster=cluster, progress=progress)
+        run = partial(_run, task, replace(self._reader, wanted=wanted))
+        return map_along(run, self.calls, self._ranges, n_jobs=self.n_jobs, progress=progress)
 
 
-def _run(task: Callable[[Stretch], Result], read: _Reader, keys: tuple[int, int]) -> Result:
-    return task(read(keys))
+def _run(task: Callable[[Stretch], Result], read: _Reader, calls: Calls, keys: tuple[int, int]) -> Result:
+    return task(read(calls, keys))
 
 
 @kernel
