@@ -11,7 +11,7 @@ import pytest
 from distributed import Client
 
 import scmeth_ad as scm
-from scmeth_ad.io._export import bigwig_file
+from scmeth_ad.io._export import bigwig, bigwig_file
 from scmeth_ad.io._export import pooled as writers
 
 LABELS = ["L2/3 IT", "L2_3_IT", "../l2 3 it", None]
@@ -107,8 +107,9 @@ def test_tracks_read_back(anywhere, tmp_path, bin_size, min_coverage, value):
         assert track(path)[1] == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("bin_size", [1, 300])
-def test_zoom_levels_sum_up_the_values(tmp_path, monkeypatch, bin_size):
+@pytest.mark.parametrize(("bin_size", "piece_bins"), [(1, 100), (300, 2000)])
+def test_zoom_levels_sum_up_the_values(tmp_path, monkeypatch, bin_size, piece_bins):
+    monkeypatch.setattr(bigwig, "PIECE_BINS", piece_bins)
     monkeypatch.setattr(bigwig_file, "_BLOCK_ITEMS", 40)
     monkeypatch.setattr(bigwig_file, "_NODE_ITEMS", 3)
     rng = np.random.default_rng(0)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import chain, groupby, pairwise
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +17,9 @@ from ..._support.files import FilePath
 from ..._support.log import warn
 from .._text import read_lines
 from .bigwig_file import Piece, write_file, zoom_widths
+
+PIECE_BINS = 2**16
+"""Bins that are written at a time, so that a contig costs no round of its own."""
 
 
 @dataclass(frozen=True)
@@ -112,22 +115,22 @@ def write_track(
 
 
 def _stretches(parts: Iterable[tuple[np.ndarray, np.ndarray]], width: int) -> Iterator[tuple[np.ndarray, ...]]:
-    """The same bins, cut at each multiple of `width` instead of where the stripes happen to end."""
-
-    def cut() -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-        for keys, values in parts:
-            stretch = keys - (keys & POSITION_MASK) % width
-            for first, stop in pairwise([*np.flatnonzero(np.diff(stretch, prepend=-1)), len(keys)]):
-                yield stretch[first], keys[first:stop], values[first:stop]
-
-    for _, group in groupby(cut(), key=lambda part: part[0]):
-        yield tuple(map(np.concatenate, zip(*(part[1:] for part in group), strict=True)))
+    """The same bins, cut at the first multiple of `width` after `PIECE_BINS`, and not where stripes happen to end."""
+    keys, values = np.empty(0, dtype=np.int64), np.empty(0)
+    for more_keys, more_values in parts:
+        keys, values = np.concatenate([keys, more_keys]), np.concatenate([values, more_values])
+        while len(keys) > PIECE_BINS:
+            last = keys[PIECE_BINS - 1]
+            if (cut := np.searchsorted(keys, last - (last & POSITION_MASK) % width + width)) == len(keys):
+                break
+            yield keys[:cut], values[:cut]
+            keys, values = keys[cut:], values[cut:]
+    yield keys, values
 
 
 def _pieces(stretches: Iterable[tuple[np.ndarray, ...]], bin_size: int, chroms: Chromosomes) -> Iterator[Piece]:
     numbers = np.cumsum(chroms.lengths > 0) - 1
     for keys, values in stretches:
-        chrom, positions = split_keys(keys)
-        if length := chroms.lengths[chrom[0]]:
-            starts = positions.astype(np.int64)
-            yield int(numbers[chrom[0]]), starts, np.minimum(starts + bin_size, length), values
+        if (listed := chroms.lengths[split_keys(keys)[0]] > 0).any():
+            chrom, starts = split_keys(keys[listed])
+            yield numbers[chrom], starts, np.minimum(starts + bin_size, chroms.lengths[chrom]), values[listed]

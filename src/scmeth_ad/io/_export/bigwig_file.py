@@ -7,13 +7,14 @@ covered, and pyBigWig 0.3.30 gives the last record of each block a sum of 0.
 import struct
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import BinaryIO
 
 import numpy as np
 from isal import isal_zlib
 
-Piece = tuple[int, np.ndarray, np.ndarray, np.ndarray]
-"""A chromosome's number, and the sorted starts, ends and values of some of its bins."""
+Piece = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+"""The chromosome numbers, starts, ends and values of some sorted bins."""
 
 _MAGIC, _NAMES_MAGIC, _INDEX_MAGIC = 0x888FFC26, 0x78CA8C91, 0x2468ACE0
 _HEADER, _ZOOM_HEADER, _SUMMARY = struct.Struct("<IHH3QHHQQIQ"), struct.Struct("<IIQQ"), struct.Struct("<Q4d")
@@ -24,8 +25,8 @@ _RECORD = np.dtype(
     [(name, "<u4") for name in ("chrom", "start", "end", "bases")]
     + [(name, "<f4") for name in ("min", "max", "sum", "squares")]
 )
-_JOINS = (np.minimum, np.maximum, np.add, np.minimum, np.maximum, np.add, np.add)
-"""How the fields of a zoom record, after the first, follow from those of its parts."""
+_JOINS = (np.minimum, np.minimum, np.maximum, np.add, np.minimum, np.maximum, np.add, np.add)
+"""How the fields of a zoom record follow from those of its parts."""
 
 
 @dataclass
@@ -57,15 +58,15 @@ def write_file(
     zooms, leaves, totals, n_items = [_Zoom(width) for width in widths], [], [], 0
     for chrom, starts, ends, values in pieces:
         bins = np.rec.fromarrays([starts, ends, values], dtype=_BIN).view(np.ndarray)
-        leaves += _write_blocks(file, _blocks(chrom, bins))
+        leaves += _write_blocks(file, _bin_blocks(chrom, bins))
         n_items += len(bins)
         bases, values = ends - starts, bins["value"].astype(float)
-        columns = [starts, ends, bases, values, values, bases * values, bases * values**2]
+        columns = [chrom, starts, ends, bases, values, values, bases * values, bases * values**2]
         for zoom in zooms:
-            firsts = np.flatnonzero(np.diff(columns[0] // zoom.width, prepend=-1))
+            firsts = np.flatnonzero(np.diff((columns[0] << 32) + columns[1] // zoom.width, prepend=-1))
             columns = [join.reduceat(column, firsts) for join, column in zip(_JOINS, columns, strict=True)]
-            records = np.rec.fromarrays([np.full(len(firsts), chrom), *columns], dtype=_RECORD).view(np.ndarray)
-            zoom.blocks += _blocks(chrom, records)
+            records = np.rec.fromarrays(columns, dtype=_RECORD).view(np.ndarray)
+            zoom.blocks += _zoom_blocks(records)
             zoom.n_records += len(records)
         totals.append([join.reduce(column) for join, column in zip(_JOINS, columns, strict=True)])
     index_offset = _write_index(file, leaves)
@@ -82,20 +83,31 @@ def write_file(
     offsets = names_offset, data_offset, index_offset
     file.write(_HEADER.pack(_MAGIC, 4, len(levels), *offsets, 0, 0, 0, summary_offset, _BLOCK_ITEMS * 32, 0))
     file.writelines(levels)
-    n_bases, *statistics = [join.reduce(column) for join, column in zip(_JOINS, np.transpose(totals), strict=True)][2:]
+    n_bases, *statistics = [join.reduce(column) for join, column in zip(_JOINS, np.transpose(totals), strict=True)][3:]
     file.seek(summary_offset)
     file.write(_SUMMARY.pack(int(n_bases), *statistics))
     file.seek(data_offset)
     file.write(struct.pack("<Q", len(leaves)))
 
 
-def _blocks(chrom: int, items: np.ndarray) -> Iterator[tuple[bytes, bytes]]:
-    """The bounds and the compressed bytes of each block of bins or zoom records."""
-    for first in range(0, len(items), _BLOCK_ITEMS):
-        block = items[first : first + _BLOCK_ITEMS]
-        start, end = block["start"][0], block["end"][-1]
-        head = struct.pack("<5IBBH", chrom, start, end, 0, 0, 1, 0, len(block)) if items.dtype == _BIN else b""
-        yield struct.pack("<4I", chrom, start, chrom, end), isal_zlib.compress(head + block.tobytes())
+def _bin_blocks(chroms: np.ndarray, bins: np.ndarray) -> Iterator[tuple[bytes, bytes]]:
+    """The bounds and the compressed bytes of each block, which keeps to one chromosome."""
+    edges, data = np.flatnonzero(np.diff(chroms, prepend=-1, append=-1)).tolist(), bins.tobytes()
+    firsts = np.array([first for run in pairwise(edges) for first in range(*run, _BLOCK_ITEMS)])
+    stops = np.append(firsts[1:], len(bins))
+    blocks = np.column_stack([firsts, stops, chroms[firsts], bins["start"][firsts], bins["end"][stops - 1]])
+    for first, stop, chrom, start, end in blocks.tolist():
+        head = struct.pack("<5IBBH", chrom, start, end, 0, 0, 1, 0, stop - first)
+        items = data[first * _BIN.itemsize : stop * _BIN.itemsize]
+        yield struct.pack("<4I", chrom, start, chrom, end), isal_zlib.compress(head + items)
+
+
+def _zoom_blocks(records: np.ndarray) -> Iterator[tuple[bytes, bytes]]:
+    """The same for zoom records, whose blocks run on from one chromosome into the next."""
+    for first in range(0, len(records), _BLOCK_ITEMS):
+        block = records[first : first + _BLOCK_ITEMS]
+        bounds = block["chrom"][0], block["start"][0], block["chrom"][-1], block["end"][-1]
+        yield struct.pack("<4I", *bounds), isal_zlib.compress(block.tobytes())
 
 
 def _write_blocks(file: BinaryIO, blocks: Iterable[tuple[bytes, bytes]]) -> list[bytes]:

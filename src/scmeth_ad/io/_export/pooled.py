@@ -57,7 +57,7 @@ def write_coverage(
 
     Examples
     --------
-    >>> files = scm.io.write_coverage(scm.datasets.simulate(), getfixture("tmp_path"), groupby="cell_type")
+    >>> files = scm.io.write_coverage(scm.datasets.simulate(), "tracks", groupby="cell_type")
     >>> files["type_0"].name
     'cell_type_type_0.cov.gz'
     """
@@ -138,7 +138,7 @@ def write_bigwig(
 
     Examples
     --------
-    >>> files = scm.io.write_bigwig(scm.datasets.simulate(), getfixture("tmp_path"), groupby="cell_type", bin_size=500)
+    >>> files = scm.io.write_bigwig(scm.datasets.simulate(), "tracks", groupby="cell_type", bin_size=500)
     >>> files["type_0"].name
     'cell_type_type_0.bw'
     """
