@@ -44,7 +44,7 @@ def bytes_of_all(calls, unpacked):
 
 
 def three_rounds(stripe):
-    n_calls = sum(len(tile.keys) for tile in stripe.tiles())
+    n_calls = sum(len(stripe.sites.index.number(tile.keys)) for tile in stripe.tiles())
     assert stripe.sites.n_cells.sum() == n_calls
     return n_calls
 

@@ -113,10 +113,10 @@ def load_cells(sources: Sequence[Sequence[CellSource]], *, n_jobs: int | None, p
     return cells
 
 
-def join_cells(cells: Sequence[CellCalls]) -> CallsInMemory:
+def join_cells(cells: Sequence[CellCalls], n_jobs: int | None = 1) -> CallsInMemory:
     """Number the cells' sites, and put their calls into one matrix."""
     genome = Genome.of(name for cell in cells for name in cell.chroms)
-    site_keys, sites = number_sites(cells, genome)
+    site_keys, sites = number_sites(cells, genome, n_jobs)
     indptr = offsets(np.array([len(cell.codes) for cell in cells]))
     codes = np.concatenate([np.empty(0, dtype=np.uint8), *(cell.codes for cell in cells)])
     matrix = csr_matrix((codes, sites, indptr.astype(sites.dtype)), shape=(len(cells), len(site_keys)))

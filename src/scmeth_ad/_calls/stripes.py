@@ -46,18 +46,15 @@ class Stripe:
 
     def tiles(self) -> Iterator[Tile]:
         """One pass over the cells. A stripe that is small enough is read only once, however many passes follow."""
-        if self._held is not None:
-            yield from self._held
-            return
-        held, n_calls = [], 0
-        for tile in self.calls.tiles(self.start - self.margin, self.stop + self.margin):
-            n_calls += len(tile.keys)
-            held.append(tile)
-            if n_calls > HELD_CALLS:
-                held.clear()
-            yield tile
-        if n_calls <= HELD_CALLS:
+        if self._held is None:
+            # Reading ahead serves a pass that starts within another, as when `sites` is first used in a loop.
+            held, n_calls, rest = [], 0, self.calls.tiles(self.start - self.margin, self.stop + self.margin)
+            for tile in rest:
+                held.append(tile)
+                if (n_calls := n_calls + len(tile.keys)) > HELD_CALLS:
+                    return chain(iter(held), rest)
             self._held = held
+        return iter(self._held)
 
     def stack(self) -> Tile:
         """All cells in one tile, in the data set's order. Map with `stacked=True` to keep it small."""
