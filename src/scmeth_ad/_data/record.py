@@ -2,8 +2,10 @@
 
 import hashlib
 from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
 from typing import Any
 
+import anndata
 import numpy as np
 from anndata import AnnData
 
@@ -51,11 +53,17 @@ def record_step(adata: AnnData, step: str, /, **parameters: Any) -> None:
     update_settings(adata, {slots.STEPS: {**settings(adata).get(slots.STEPS, {}), step: given}})
 
 
+def names_unchecked() -> AbstractContextManager[Any]:
+    """In which a new AnnData does not look for repeats among names that we made or it has seen: that is slow."""
+    return anndata.settings.override(check_uniqueness=False)
+
+
 def become(adata: AnnData, other: AnnData) -> None:
     """Give `adata` the contents of `other`, whatever its shape. anndata has no public call for this."""
     if not adata.is_view:
         adata.X = None  # newer anndata would keep the old X beside new layers
-    adata._init_as_actual(other)
+    with names_unchecked():
+        adata._init_as_actual(other)
 
 
 def writable(adata: AnnData, *, copy: bool) -> AnnData:

@@ -1,26 +1,29 @@
 """Counts added up over groups of cells."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 from scipy.sparse import csr_matrix
 
-from .._calls.counting import UNITS, Unit
-from .._calls.pooling import Pool, calls_of, pool_groups, pool_stripe
+from .._calls.base import index_tiles
+from .._calls.counting import UNITS, Unit, in_unit
+from .._calls.matrices import Piece, assemble
+from .._calls.pooling import calls_of, pool_groups
 from .._calls.stripes import Stripe, map_stripes
 from .._data import slots
 from .._data.calls import get_calls
 from .._data.counts import count_unit, reduce_over_cells
 from .._data.groups import crossed_rows
 from .._data.layers import require_counts
-from .._data.record import settings, update_settings
+from .._data.record import names_unchecked, settings, update_settings
 from .._data.selection import groups_of
 from .._genome.intervals import BYTES_PER_VARIABLE, Intervals, Region, parse_region
-from .._genome.sites import SiteIndex
+from .._genome.tile import Tile
 from .._support.checks import check_choice
 from .._support.docstrings import documented
 from .._support.memory import require_memory
@@ -28,6 +31,12 @@ from .._support.memory import require_memory
 _DESCRIPTIVE = (*slots.COORDINATES, "name", "strand", "gene_id", "gene_type")
 _BYTES_PER_ENTRY = 80  # the three sums, dense and sparse, and the rates
 _SITES_ADVICE = "Pass a region, such as 'chr1', or write the sites to files with scm.io.write_coverage."
+
+
+class _Pooled(NamedTuple):
+    var: pd.DataFrame
+    sums: list[csr_matrix]
+    rate: np.ndarray
 
 
 @documented
@@ -79,7 +88,7 @@ def pseudobulk(
     groups = crossed_rows(adata, keys)
     if by == "sites" or (by is None and (region is not None or not adata.n_vars)):
         unit = unit or "reads"
-        var, sums = _by_site(adata, list(groups.values()), region, unit, n_jobs)
+        var, sums, rate = _by_site(adata, list(groups.values()), region, unit, n_jobs)
     elif region is not None or unit not in (None, count_unit(adata)):
         raise ValueError(
             f"region= and unit= are for by='sites'. All variables are pooled, as they were counted: in "
@@ -87,12 +96,11 @@ def pseudobulk(
         )
     else:
         unit = count_unit(adata)
-        var, sums = _by_region(adata, list(groups.values()), n_jobs)
-    total = sums[0] + sums[1]
-    rate = (sums[0] / np.where(total > 0, total, np.nan)).astype(np.float32)
+        var, sums, rate = _by_region(adata, list(groups.values()), n_jobs)
     obs = _describe_groups(adata, groups, keys)
-    layers = dict(zip((slots.METHYLATED, slots.UNMETHYLATED, slots.N_CELLS), map(csr_matrix, sums), strict=True))
-    result = AnnData(rate.copy(), obs=obs, var=var, layers={**layers, slots.RATE: rate})
+    layers = dict(zip((slots.METHYLATED, slots.UNMETHYLATED, slots.N_CELLS), sums, strict=True))
+    with names_unchecked():
+        result = AnnData(rate.copy(), obs=obs, var=var, layers={**layers, slots.RATE: rate})
     update_settings(result, {slots.CONTEXT: context, slots.UNIT: unit})
     return result
 
@@ -107,45 +115,72 @@ def _describe_groups(adata: AnnData, groups: dict[str, np.ndarray], keys: list[s
     return pd.DataFrame({**labels, **others, slots.N_CELLS: sizes}, index=pd.Index(list(groups), dtype=str))
 
 
-def _by_region(adata: AnnData, groups: list[np.ndarray], n_jobs: int | None) -> tuple[pd.DataFrame, np.ndarray]:
+def _by_region(adata: AnnData, groups: list[np.ndarray], n_jobs: int | None) -> _Pooled:
     require_counts(adata)
     what = f"{len(groups):,} groups x {adata.n_vars:,} regions"
     require_memory(_BYTES_PER_ENTRY * len(groups) * adata.n_vars, what, "Use fewer groups or regions.")
-    codes = np.full(adata.n_obs, -1)
+    task = partial(pool_groups, _group_of_cell(groups, adata.n_obs), len(groups))
+    sums = reduce_over_cells(task, adata, n_jobs=n_jobs, progress="Pooling").transpose(1, 2, 0)
+    var = adata.var[[name for name in _DESCRIPTIVE if name in adata.var]].copy()
+    return _Pooled(var, [csr_matrix(layer) for layer in sums], _rate(sums))
+
+
+def _group_of_cell(groups: list[np.ndarray], n_cells: int) -> np.ndarray:
+    codes = np.full(n_cells, -1)
     for code, rows in enumerate(groups):
         codes[rows] = code
-    sums = reduce_over_cells(partial(pool_groups, codes, len(groups)), adata, n_jobs=n_jobs, progress="Pooling")
-    return adata.var[[name for name in _DESCRIPTIVE if name in adata.var]].copy(), sums.transpose(1, 2, 0)
+    return codes
+
+
+def _rate(sums: np.ndarray) -> np.ndarray:
+    with np.errstate(invalid="ignore"):
+        return (sums[0] / (sums[0] + sums[1])).astype(np.float32)
 
 
 def _by_site(
     adata: AnnData, groups: list[np.ndarray], region: Region | None, unit: Unit, n_jobs: int | None
-) -> tuple[pd.DataFrame, np.ndarray]:
-    calls = get_calls(adata)
-    task = (
-        partial(pool_stripe, unit)
-        if region is None
-        else partial(_pool_within, unit, *parse_region(region, calls.genome))
-    )
-
-    def require_room(n_sites: int) -> None:
-        n_bytes = n_sites * (BYTES_PER_VARIABLE + _BYTES_PER_ENTRY * len(groups))
-        require_memory(n_bytes, f"{len(groups):,} groups x {n_sites:,} or more sites", _SITES_ADVICE)
-
-    pools = []
-    for code, rows in enumerate(groups):
-        n_sites = 0
-        for pool in map_stripes(task, calls_of(calls, rows), n_jobs=n_jobs, progress="Pooling"):
-            pools.append((code, pool))
-            require_room(n_sites := n_sites + len(pool.keys))
-    index = SiteIndex(np.concatenate([pool.keys for _, pool in pools]))
-    require_room(len(index.keys))
-    sums = np.zeros((3, len(groups), len(index.keys)), dtype=np.int64)
-    for code, pool in pools:
-        sums[:, code, index.number(pool.keys)] = pool[1:]
-    return Intervals(index.keys, index.keys + 1).to_frame(calls.genome), sums
+) -> _Pooled:
+    calls, codes = get_calls(adata), _group_of_cell(groups, adata.n_obs)
+    span = (0, 2**62) if region is None else parse_region(region, calls.genome)
+    task = partial(_pool_sites, codes[codes >= 0], len(groups), unit, *span)
+    parts, n_sites = [], 0
+    for part in map_stripes(task, calls_of(calls, np.flatnonzero(codes >= 0)), n_jobs=n_jobs, progress="Pooling"):
+        parts.append(part)
+        _require_room(len(groups), n_sites := n_sites + len(part[0]))
+    keys, pieces, rates = zip(*parts, strict=True)
+    columns = np.split(np.arange(n_sites), np.cumsum([len(own) for own in keys[:-1]]))
+    sums = [
+        assemble([(at, own[layer]) for at, own in zip(columns, pieces, strict=True)], (len(groups), n_sites), np.int64)
+        for layer in range(3)
+    ]
+    sites = np.concatenate(keys)
+    return _Pooled(Intervals(sites, sites + 1).to_frame(calls.genome), sums, np.hstack(rates))
 
 
-def _pool_within(unit: Unit, start: int, stop: int, stripe: Stripe) -> Pool:
-    start, stop = max(start, stripe.start), min(stop, stripe.stop)
-    return pool_stripe(unit, Stripe(stripe.calls, start, stop)) if start < stop else Pool(*np.empty((4, 0), np.int64))
+def _require_room(n_groups: int, n_sites: int) -> None:
+    n_bytes = n_sites * (BYTES_PER_VARIABLE + _BYTES_PER_ENTRY * n_groups)
+    require_memory(n_bytes, f"{n_groups:,} groups x {n_sites:,} or more sites", _SITES_ADVICE)
+
+
+def _pool_sites(
+    group_of_cell: np.ndarray, n_groups: int, unit: Unit, start: int, stop: int, whole: Stripe
+) -> tuple[np.ndarray, list[list[Piece]], np.ndarray]:
+    """The stripe's covered sites in `[start, stop)`, the groups' three sums there, and their rates."""
+    stripe = Stripe(whole.calls, max(start, whole.start), min(stop, whole.stop))
+
+    def tiles() -> Iterator[Tile]:
+        return (in_unit(tile, unit) for tile in (stripe.tiles() if stripe.start < stripe.stop else ()))
+
+    index = index_tiles(tiles())
+    _require_room(n_groups, len(index.keys))
+    numbered = (replace(tile, keys=index.number(tile.keys)) for tile in tiles())
+    sums = pool_groups(group_of_cell, n_groups, numbered, len(index.keys)).transpose(1, 2, 0)
+    return index.keys, [[_as_piece(layer)] for layer in sums], _rate(sums)
+
+
+def _as_piece(dense: np.ndarray) -> Piece:
+    places = np.flatnonzero(dense != 0)
+    firsts = np.arange(len(dense) + 1) * dense.shape[1]
+    indptr = np.searchsorted(places, firsts)
+    columns = places - np.repeat(firsts[:-1], np.diff(indptr))
+    return Piece(np.arange(len(dense)), indptr, columns.astype(np.int32), dense.ravel()[places])

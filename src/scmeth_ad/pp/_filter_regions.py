@@ -9,6 +9,7 @@ from .._data.counts import cells_per_variable
 from .._data.layers import require_counts
 from .._data.record import become, record_step
 from .._data.selection import require_columns
+from .._data.variables import some_variables
 from .._genome.chromosomes import listed_names, matches
 from .._support.checks import whole_number
 from .._support.docstrings import documented
@@ -67,7 +68,7 @@ def filter_regions(
             f"{n_cells.max():,} cells cover. Loosen them."
         )
     logger.info("Keeping %d of %d variables.", keep.sum(), adata.n_vars)
-    result = adata[:, np.flatnonzero(keep)].copy()
+    result = some_variables(adata, np.flatnonzero(keep), copy=copy)
     limits = {"min_cells": min_cells, "max_cells": max_cells, "min_fraction": min_fraction}
     record_step(result, "filter_regions", **limits, exclude_chroms=exclude_chroms)
     if copy:

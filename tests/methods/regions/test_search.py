@@ -30,9 +30,7 @@ def table(fragments):
             if stretch.keys[stretch.bins[at]] < stretch.stop
         ]
 
-    return pd.DataFrame(
-        [row for found in fragments.map(rows, "") for row in found], columns=["cell", "key", "S", "W"]
-    )
+    return pd.DataFrame([row for found in fragments.map(rows, "") for row in found], columns=["cell", "key", "S", "W"])
 
 
 def test_windows_are_ranked_by_covariance_and_variance(fragments, table):

@@ -256,9 +256,15 @@ def test_a_missing_step_is_named(step):
 
 def test_filter_regions(windows):
     n_cells = (sum(plain.counts(windows)) > 0).sum(axis=0)
+    scm.pp.rates(windows)
+    windows.varm["numbers"] = np.arange(windows.n_vars)[:, None]
     kept = scm.pp.filter_regions(windows, min_cells=20, max_cells=28, exclude_chroms="X, 2", copy=True)
     expected = (n_cells >= 20) & (n_cells <= 28) & (windows.var["chrom"] == "chr1")
     assert list(kept.var_names) == list(windows.var_names[expected])
+    np.testing.assert_array_equal(kept.varm["numbers"][:, 0], np.flatnonzero(expected))
+    np.testing.assert_array_equal(plain.counts(kept), plain.counts(windows[:, expected]))
+    np.testing.assert_array_equal(kept.X, windows.X[:, expected])
+    assert not np.shares_memory(kept.obsm["calls"].data, windows.obsm["calls"].data)
     with pytest.raises(ValueError, match="remove all"):
         scm.pp.filter_regions(windows, min_cells=31)
     scm.pp.filter_regions(windows, min_fraction=0.9)
