@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from .._data.names import check_key
 from .._data.record import writable
 from .._data.selection import MaskVar
 from .._genome.chromosomes import Genome
@@ -14,7 +15,15 @@ from .._genome.nearest import nearest_features, overlaps_any
 from .._methods.enrichment.matched_test import matched_strata, stratified_test
 from .._methods.multiple_testing import benjamini_hochberg
 from .._support.docstrings import documented
-from ..io._regions import Regions, named_as_in, no_shared_chromosome, on_minus_strand, own_regions, read_regions
+from ..io._regions import (
+    Regions,
+    downstream_distances,
+    named_as_in,
+    no_shared_chromosome,
+    on_minus_strand,
+    own_regions,
+    read_regions,
+)
 from ._enrichment import among_random_regions, among_variables, class_intervals
 
 
@@ -66,20 +75,17 @@ def annotate(
       nearest_gene  gene_distance
     0         Near          100.0
     """
-    if "/" in key_added:
-        raise ValueError(f"key_added={key_added!r} holds a '/', which an h5ad file cannot store.")
+    check_key(key_added)
     own = own_regions(adata)
     table = named_as_in(Genome.of(own["chrom"].unique()), read_regions(genes, feature=feature))
     genome = Genome.of([*own["chrom"].unique(), *table["chrom"].unique()])
     regions, features = Intervals.from_frame(own, genome), Intervals.from_frame(table, genome)
     minus = on_minus_strand(table)
-    first_bases = np.where(minus, features.ends - 1, features.starts)
-    found, distance = nearest_features(regions, features, first_bases)
+    found, distance = nearest_features(regions, features, np.where(minus, features.ends - 1, features.starts))
     known = found >= 0
     if len(own) and not known.any():
         raise no_shared_chromosome(genes, table["chrom"].unique(), own["chrom"].unique())
-    nearest, tss = features[found], first_bases[found]
-    downstream = np.maximum(regions.starts - tss, 0) - np.maximum(tss - (regions.ends - 1), 0)
+    nearest = features[found]
     overlap = (np.minimum(regions.ends, nearest.ends) - np.maximum(regions.starts, nearest.starts)).clip(0)
     names = {f"nearest_{key_added}": table["name"] if "name" in table else interval_names(table)}
     if "gene_id" in table:
@@ -91,7 +97,7 @@ def annotate(
         },
         f"{key_added}_distance": np.where(known, distance, np.nan),
         f"{key_added}_overlap": np.where(known, overlap, 0),
-        f"{key_added}_tss_distance": np.where(known, np.where(minus[found], -downstream, downstream), np.nan),
+        f"{key_added}_tss_distance": np.where(known, downstream_distances(regions, nearest, minus[found]), np.nan),
     }
     result = writable(adata, copy=copy) if isinstance(adata, AnnData) else adata.copy() if copy else adata
     frame = result.var if isinstance(result, AnnData) else result
