@@ -3,6 +3,7 @@ import shutil
 import warnings
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 
@@ -12,6 +13,14 @@ def real_data():
     if not (folder := os.environ.get("SCMETH_AD_TEST_DATA")):
         pytest.skip("SCMETH_AD_TEST_DATA is not set")
     return Path(folder).resolve()
+
+
+@pytest.fixture
+def real_neurons(real_data):
+    """Luo et al. 2017: cells x regions of methylated and of total counts, and the cells' subtypes."""
+    folder = real_data / "luo2017"
+    methylated, total = (pd.read_table(folder / f"{name}.tsv.gz", index_col=0).to_numpy() for name in ("meth", "total"))
+    return methylated, total, pd.read_table(folder / "cells.tsv")["subtype"].to_numpy(dtype=str)
 
 
 @pytest.fixture

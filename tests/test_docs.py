@@ -31,6 +31,18 @@ def test_large_data():
     assert names["adata"].obsm["X_pca"].shape[0] == names["cells"].n_obs == 60
 
 
+def test_scanpy_finds_neighbours_in_the_embedding():
+    import scanpy as sc
+
+    adata = scm.datasets.simulate(n_regions=100)
+    scm.pp.variable_regions(adata)
+    scm.tl.pca(adata)
+    sc.pp.neighbors(adata, n_neighbors=5, method="gauss")  # the default's weights would compile UMAP
+    types = adata.obs["cell_type"].to_numpy()
+    cells, neighbours = adata.obsp["distances"].nonzero()
+    assert (types[cells] == types[neighbours]).mean() > 0.95
+
+
 def test_counts_for_methylvi(mudata):
     layers = run_first_example("docs/other_tools.md")["mdata"]["mCG"].layers
     assert (layers["cov"] - layers["mc"]).min() == 0 < layers["mc"].sum() < layers["cov"].sum()

@@ -71,11 +71,8 @@ def test_a_cell_that_one_context_lacks_is_in_no_cluster(halves):
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_a_mudata(halves):
-    try:
-        mdata = pytest.importorskip("mudata").MuData(halves)
-    except TypeError as error:  # mudata 0.4.1 with anndata 0.14
-        pytest.skip(f"mudata does not import with this anndata: {error}")
+def test_a_mudata(halves, mudata):
+    mdata = mudata.MuData(halves)
     scm.tl.joint_pca(mdata, 5)
     np.testing.assert_array_equal(mdata.obsm["X_joint"], mdata["CH"].obsm["X_joint"])
     assert mdata.obsm["X_joint"].shape == (160, 5)

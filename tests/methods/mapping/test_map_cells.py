@@ -95,7 +95,8 @@ def test_a_reference_saved_without_calls_or_layers_serves(cells, query, masked, 
     whole = analysed(cells[cells.obs["batch"] == "batch_0"], mask_var=np.arange(600) % 3 > 0 if masked else None)
     bare = whole.copy()
     del bare.obsm["calls"], bare.obsm["calls_id"], bare.uns["scmeth"]["sites"]
-    bare.layers.clear()
+    for name in list(bare.layers):
+        del bare.layers[name]
     bare.write_h5ad(tmp_path / "reference.h5ad")
     expected = scm.tl.map_cells(query, whole, "name", copy=True)
     scm.tl.map_cells(query, anndata.read_h5ad(tmp_path / "reference.h5ad"), "name")
@@ -120,11 +121,9 @@ def test_calls_are_mapped_to_a_reference_of_counts(query, reference):
     assert right(scm.tl.map_cells(query, counts, "name", copy=True)) >= 0.9
 
 
-def test_real_neurons(real_data):
-    folder = real_data / "luo2017"
-    methylated, total = (pd.read_table(folder / f"{name}.tsv.gz", index_col=0).to_numpy() for name in ("meth", "total"))
-    adata = scm.io.from_counts(methylated, total - methylated)
-    adata.obs["name"] = adata.obs["cell_type"] = pd.read_table(folder / "cells.tsv")["subtype"].to_numpy(dtype=str)
+def test_real_neurons(real_neurons):
+    methylated, total, subtypes = real_neurons
+    adata = scm.io.from_counts(methylated, total - methylated, obs={"name": subtypes, "cell_type": subtypes})
     reference, query = adata[::2].copy(), adata[1::2, ::-1].copy()
     del query.obs["name"]
     scm.tl.pca(reference)

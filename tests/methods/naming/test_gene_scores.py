@@ -168,11 +168,9 @@ def test_markers_show_in_a_dot_plot(genes, markers):
     plt.close("all")
 
 
-def test_real_neurons_are_named_by_markers_from_other_cells(real_data):
-    m, n, cells = (
-        pd.read_table(real_data / "luo2017" / x, index_col=0) for x in ("meth.tsv.gz", "total.tsv.gz", "cells.tsv")
-    )
-    adata = scm.io.from_counts(m, n - m, obs=cells.rename(columns={"subtype": "cell_type"}))
+def test_real_neurons_are_named_by_markers_from_other_cells(real_neurons):
+    methylated, total, subtypes = real_neurons
+    adata = scm.io.from_counts(methylated, total - methylated, obs={"cell_type": subtypes})
     scm.pp.normalize(adata)
     means = adata[::2].to_df("normalized").groupby(adata.obs["cell_type"], observed=True).mean()
     markers = {name: (row - means.drop(name).min()).nsmallest(50).index for name, row in means.iterrows()}
