@@ -1,5 +1,6 @@
 """Which regions the figure of markers shows, and how."""
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -35,7 +36,7 @@ def matrix(figure):
 def test_only_significant_markers_are_shown_each_on_its_own_scale(two_markers):
     ax = matrix(scm.pl.markers(two_markers))
     assert names(ax, "x") == ["r3", "r7"]
-    assert ax.get_xlabel().replace("\n", " ").endswith("No significant marker with lower methylation (q ≤ 0.05) for c.")
+    assert ax.get_xlabel().replace("\n", " ").endswith("No significant (q ≤ 0.05) marker with lower methylation for c.")
     shares = pd.DataFrame(two_markers[:, ["r3", "r7"]].layers["methylated"].toarray() / 10).groupby(GROUPS).mean()
     np.testing.assert_allclose(ax.images[0].get_array(), (shares - shares.min()) / np.ptp(shares, axis=0), atol=1e-6)
     np.testing.assert_allclose([float(text.get_text()) for text in ax.texts], 100 * shares.stack(), atol=0.501)
@@ -43,6 +44,13 @@ def test_only_significant_markers_are_shown_each_on_its_own_scale(two_markers):
     np.testing.assert_allclose(plain.get_array(), shares, rtol=1e-6)
     assert plain.get_clim() == (0, 0.9)
     assert len(names(matrix(scm.pl.markers(two_markers, n_top=2, max_qvalue=None)), "x")) == 6
+
+
+@pytest.mark.parametrize("dpi", [60, 90])
+def test_a_saved_figure_is_not_cut_at_its_edges(two_markers, tmp_path, dpi):
+    scm.pl.markers(two_markers).savefig(tmp_path / "markers.png", dpi=dpi)
+    white = (plt.imread(tmp_path / "markers.png") == 1).all(axis=2)
+    assert white[[0, -1]].all() and white[:, [0, -1]].all()
 
 
 def test_without_any_marker_the_figure_says_so(two_markers):
@@ -67,5 +75,5 @@ def test_a_marker_of_ch_shows_in_the_group_with_the_highest_global_level():
     assert names(ax, "x") == ["r5"]
     assert ax.images[0].get_array()[2, 0] == pytest.approx(0)
     assert ax.images[0].get_array()[:2].min() > 0.5
-    assert ax.get_xlabel() == "Numbers: mean CH methylation (%)."
+    assert ax.get_xlabel() == "Numbers: mean CH methylation (%).\nNot tested: a, b."
     assert [round(float(text.get_text())) for text in ax.texts] == [1, 6, 2]

@@ -25,7 +25,7 @@ def test_region_shows_the_posteriors_that_were_fitted(fitted, method):
     means = np.sort(adata.layers["posterior_mean"][:, 7].data)
     np.testing.assert_allclose(np.sort(ax.collections[1].get_offsets()[:, 0]), means, rtol=1e-5)
     np.testing.assert_allclose([line.get_xdata()[0] for line in ax.lines], adata.varm["mixture_rates"][7])
-    assert "subset specific" in scm.pl.beta_mixture(adata, show=False).get_title("left")
+    assert ", subset specific" in scm.pl.beta_mixture(adata, show=False).get_title("left")
 
 
 def test_memberships_show_each_state_and_gap_with_groups_together(fitted):

@@ -75,9 +75,9 @@ def beta_mixture(
     ax.set(xlim=(-0.02 * top, 1.02 * top), ylim=(len(rows) - 0.3, -0.7))
     name_ticks(ax, "y", adata.obs_names[found.cells[order]].to_numpy())
     qvalue = result[slots.MIXTURE_QVALUE]
-    verdict = ("" if np.isnan(qvalue) else f"\nq = {qvalue:.2g}") + ", subset specific" * bool(
-        result[slots.SUBSET_SPECIFIC]
-    )
+    verdict = "" if np.isnan(qvalue) else f"\nq = {qvalue:.2g}"
+    if n_states > 1:
+        verdict += ", subset specific" if result[slots.SUBSET_SPECIFIC] else ", not called subset specific"
     label(
         ax,
         x=f"{measure.title} (posterior mean and 90% interval)",

@@ -27,6 +27,7 @@ from ._scales import Measure, check_vmax
 from ._style import INK, PAGE_WIDTH, SMALL_FONT, finish, label, panel, region_labels, whole_figure
 
 _DEPTH = 100  # rows to choose from for each that is shown
+_NOTE_WIDTH = 60
 _MOST_NUMBERS = 200
 _MOST_ON_TWO_LINES = 18
 
@@ -55,7 +56,7 @@ def markers(
 
     Regions are taken in rank order, and one that overlaps a region already taken is passed over. Of a ranking by
     `direction="lower"` or `"higher"`, only regions that differ that way are markers. The figure names the groups that
-    have none.
+    have none, and those that were not tested.
 
     Parameters
     ----------
@@ -117,7 +118,7 @@ def markers(
         source = Source.of_calls(adata, None)
         regions = Intervals.from_frame(top, source.calls.genome)
     names = region_labels(top if genes is None else annotate(top, genes, copy=True), found.names)
-    if len(names) <= _MOST_ON_TWO_LINES:
+    if ax is None and len(names) <= _MOST_ON_TWO_LINES:
         names = [name.replace(", ", "\n", 1) for name in names]
     groups, colors = groups_of(adata, found.groupby), category_colors(adata, found.groupby)
     scale = scale and vmax is None
@@ -141,7 +142,7 @@ def markers(
 
 @dataclass(frozen=True)
 class _Found:
-    """The rows to show with their names, and a sentence on the groups that have none."""
+    """The rows to show with their names, and a note on the groups that have none."""
 
     groupby: str
     top: pd.DataFrame
@@ -157,8 +158,11 @@ def _of_ranking(adata: AnnData, key: str, groupby: str | None, n_top: int, max_q
     if max_qvalue is not None and (sign := {"lower": -1, "higher": 1}.get(made.get("direction"))):
         table, kind = table[sign * table["score"] > 0], f"marker with {made['direction']} {Measure.of(adata).name}"
     groupby = made["groupby"] if groupby is None else groupby
-    tested = [name for name in groups_of(adata, groupby).categories if name in ranking["names"].dtype.names]
+    compared = [name for name in groups_of(adata, groupby).categories if name != made["reference"]]
+    tested = [name for name in compared if name in ranking["names"].dtype.names]
     top, note = _top(table, n_top), _lacking(tested, table, kind, max_qvalue)
+    if untested := [name for name in compared if name not in tested]:
+        note = f"{note}\n{fill(f'Not tested: {some_names(untested)}.', _NOTE_WIDTH)}".strip()
     return _Found(groupby, top, pd.Index(top["name"]), bool(made.get("adjust_global")), note)
 
 
@@ -177,8 +181,8 @@ def _lacking(groups: list[str], table: pd.DataFrame, kind: str, max_qvalue: floa
     having = set(map(str, table["group"].unique()))
     if not (lacking := [name for name in groups if name not in having]):
         return ""
-    what = kind if max_qvalue is None else f"significant {kind} (q \N{LESS-THAN OR EQUAL TO} {max_qvalue:g})"
-    return fill(f"No {what} for {some_names(lacking)}.", 60)
+    what = kind if max_qvalue is None else f"significant (q \N{LESS-THAN OR EQUAL TO} {max_qvalue:g}) {kind}"
+    return fill(f"No {what} for {some_names(lacking)}.", _NOTE_WIDTH)
 
 
 def _top(table: pd.DataFrame, n_top: int) -> pd.DataFrame:

@@ -51,7 +51,10 @@ MIN_NAME_INCHES = 5.25 / 72
 
 _LONGEST_LABEL = 48
 _VECTOR_FORMATS = ("pdf", "svg", "svgz", "eps", "ps")
-_EDITABLE_TEXT = {"pdf.fonttype": 42, "ps.fonttype": 42, "svg.fonttype": "none"}
+_SAVING: dict[Any, Any] = {
+    **{"pdf.fonttype": 42, "ps.fonttype": 42, "svg.fonttype": "none"},
+    **{"figure.autolayout": False, "figure.constrained_layout.use": False},
+}
 _PRINT_DPI = 300
 _Drawn = TypeVar("_Drawn", Axes, Figure)
 
@@ -60,21 +63,29 @@ class PrintFigure(Figure):
     """A figure whose vector files have editable text, and their dense parts at the resolution of print."""
 
     def savefig(self, fname: Any, **options: Any) -> None:
-        settings: dict[Any, Any] = dict(_EDITABLE_TEXT)
+        dpi = options.pop("dpi", None) or matplotlib.rcParams["savefig.dpi"]
         kind = options.get("format") or str(fname).rpartition(".")[2]
-        if kind.lower() in _VECTOR_FORMATS and matplotlib.rcParams["savefig.dpi"] == "figure":
-            settings["savefig.dpi"] = _PRINT_DPI
+        is_vector, engine = kind.lower() in _VECTOR_FORMATS, self.get_layout_engine()
+        if is_vector and dpi == "figure":
+            dpi = _PRINT_DPI
         # With a layout engine set, matplotlib would draw the whole figure once more, only to run that engine.
-        engine = self.get_layout_engine()
-        if engine is not None and self.axes:
-            engine.execute(self)
-        with matplotlib.rc_context({"figure.autolayout": False, "figure.constrained_layout.use": False}):
+        self._lay_out(_PRINT_DPI if is_vector else self.dpi if dpi == "figure" else dpi)
+        with matplotlib.rc_context(_SAVING):
             self.set_layout_engine(None)
-        try:
-            with matplotlib.rc_context(settings):
-                super().savefig(fname, **options)
-        finally:
-            self.set_layout_engine(engine)
+            try:
+                super().savefig(fname, dpi=dpi, **options)
+            finally:
+                self.set_layout_engine(engine)
+
+    def _lay_out(self, dpi: float) -> None:
+        """At the file's resolution, because the widths of letters are rounded to its pixels."""
+        engine, own = self.get_layout_engine(), self.dpi
+        if engine is not None and self.axes:
+            self.set_dpi(dpi)
+            try:
+                engine.execute(self)
+            finally:
+                self.set_dpi(own)
 
 
 def new_figure(size: tuple[float, float] = PANEL_SIZE) -> Figure:
