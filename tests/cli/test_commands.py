@@ -1,12 +1,15 @@
 import gzip
 import os
 import re
+import shutil
 import subprocess
 import sys
+from xml.etree import ElementTree
 
 import anndata
 import numpy as np
 import pandas as pd
+import pybigtools
 import pytest
 from click.testing import CliRunner
 from sklearn.metrics import adjusted_rand_score
@@ -14,9 +17,10 @@ from sklearn.metrics import adjusted_rand_score
 import scmeth_ad as scm
 from scmeth_ad.cli import main
 from scmeth_ad.cli._cells import fewest_sites
+from scmeth_ad.cli._outputs import FIGURES, TABLES
 from scmeth_ad.io import _read
-from scmeth_ad.report import ON_REQUEST, OUTPUTS
-from scmeth_ad.report._results import CLONE_OUTPUTS
+
+CLONE_OUTPUTS = {"copy_number.bed", "copy_number.png", "lineage.nwk", "lineage.png"}
 
 
 def scmeth(*arguments, status=0):
@@ -30,7 +34,7 @@ def bed(path):
 
 
 def snapshot(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
+    return {path.name: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 @pytest.fixture
@@ -65,7 +69,8 @@ def test_clones_join_the_report(tmp_path):
     assert set(bed(out / "copy_number.bed")[3]) == set(truth.index[truth["clone"] == "clone_0"])
     assert (out / "lineage.nwk").read_text().count(",") == 23
     page = (out / "report.html").read_text()
-    assert 'id="clones"' in page and all(name in page for name in CLONE_OUTPUTS)
+    assert 'id="clones"' in page and all(f'href="{name}"' in page for name in CLONE_OUTPUTS)
+    assert "the cells form 3 clones" in page
 
 
 def test_clones_are_skipped_where_they_cannot_be_found(cells, tmp_path, no_figures, monkeypatch):
@@ -74,10 +79,17 @@ def test_clones_are_skipped_where_they_cannot_be_found(cells, tmp_path, no_figur
     assert "Copy number was skipped" in said and "limited to 10 cells" in said
 
 
-def test_demo_finds_the_types_and_diff_compares_them(tmp_path):
-    out = tmp_path / "demo"
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    out = tmp_path_factory.mktemp("demo")
     assert "Note" not in scmeth("demo", "--out", out)
-    assert {path.name for path in out.iterdir()} == set(OUTPUTS) - set(ON_REQUEST)
+    return out
+
+
+def test_demo_finds_the_types_and_diff_compares_them(demo, tmp_path):
+    out, usual = demo, {name for name in TABLES if not name.startswith(("regions_", "genes"))}
+    usual |= {"report.html", "igv", *(f"{name}.png" for name in FIGURES)}
+    assert {path.name for path in out.iterdir()} == usual - CLONE_OUTPUTS
     windows, regions = anndata.read_h5ad(out / "windows.h5ad"), anndata.read_h5ad(out / "regions.h5ad")
     assert adjusted_rand_score(regions.obs["cell_type"], regions.obs["cluster"]) > 0.9
     assert list(windows.obs["leiden"]) == list(regions.obs["leiden"])
@@ -86,26 +98,60 @@ def test_demo_finds_the_types_and_diff_compares_them(tmp_path):
     )
     assert len(bed(out / "subset_specific_regions.bed")) == windows.var["subset_specific"].sum()
     assert pd.read_csv(out / "markers.tsv", sep="\t")["group"].nunique() == regions.obs["cluster"].nunique()
-    assert (out / "report.html").read_text().count("data:image/png") == len(list(out.glob("*.png")))
+    assert (out / "report.html").read_text().count("<figure>") == len(list(out.glob("*.png"))) - 1  # the embedding
 
-    scmeth("diff", out / "regions.h5ad", "--groupby", "cell_type", "--group", "type_0", "--out", tmp_path / "diff")
+    options = ["--groupby", "cell_type", "--group", "type_0", "--out", tmp_path / "diff", "--figure-format", "svg"]
+    scmeth("diff", out / "regions.h5ad", *options)
+    assert ">type_0 against rest</text>" in (tmp_path / "diff" / "volcano.svg").read_text()
     expected = scm.tl.find_dmrs(regions, "cell_type", group="type_0")
     np.testing.assert_array_equal(pd.read_csv(tmp_path / "diff" / "dmrs.tsv", sep="\t")["start"], expected["start"])
     assert len(bed(tmp_path / "diff" / "dmrs.bed")) == (expected["qvalue"] < 0.05).sum() > 5
     assert "no column 'type'" in scmeth("diff", out / "regions.h5ad", "--groupby", "type", "-o", tmp_path, status=1)
 
 
+def test_the_windows_open_with_the_calls_of_the_regions(demo, tmp_path):
+    assert "calls" not in anndata.read_h5ad(demo / "windows.h5ad").obsm
+    windows = scm.io.read_h5ad(demo / "windows.h5ad")
+    counted = scm.pp.window_counts(scm.io.read_h5ad(demo / "regions.h5ad"), copy=True)
+    scm.pp.rates(counted)
+    assert all((windows.layers[name] != counted.layers[name]).nnz == 0 for name in ("methylated", "unmethylated"))
+    np.testing.assert_array_equal(windows.X, counted.X)
+    assert windows.layers["mixture_state"].nnz and windows.var["highly_variable"].sum() == 300
+
+    scm.io.write(windows[:, :9], tmp_path / "whole.h5ad")
+    assert (scm.io.read_h5ad(tmp_path / "whole.h5ad").obsm["calls"] != counted.obsm["calls"]).nnz == 0
+    shutil.copy(demo / "windows.h5ad", tmp_path)
+    for _ in ("no lender", "a lender with other cells"):
+        with pytest.warns(UserWarning, match="takes them from regions.h5ad"):
+            assert "variance" in scm.io.read_h5ad(tmp_path / "windows.h5ad").var
+        scm.io.write(counted[:5, :5], tmp_path / "regions.h5ad")
+
+
+def test_viewers_get_tracks_and_a_file_without_gaps(demo):
+    regions, viewed = scm.io.read_h5ad(demo / "regions.h5ad"), anndata.read_h5ad(demo / "cellxgene.h5ad")
+    assert viewed.shape == regions.shape and np.isfinite(viewed.X).all() and set(viewed.obsm) == {"X_pca", "X_umap"}
+    tracks = {
+        track.get("name"): track.get("path") for track in ElementTree.parse(demo / "igv_session.xml").iter("Resource")
+    }
+    assert tracks == {f"Cluster {n}": f"igv/cluster_{n}.bw" for n in range(3)} | {
+        "Variable regions": "variable_regions.bed"
+    }
+    pooled = scm.get.pseudobulk(regions[~regions.obs["predicted_doublet"]], "cluster", region="chr1:0-50000")
+    values = pybigtools.open(str(demo / tracks["Cluster 1"])).values("chr1", 0, 50_000, fillna=None)
+    np.testing.assert_allclose(values[pooled.var["start"]], pooled["1"].X[0], rtol=1e-6)
+
+
 @pytest.mark.slow
-def test_identical_cells_are_one_cluster(tmp_path):
+def test_identical_cells_are_one_cluster(tmp_path, no_figures):
     scm.datasets.simulate(60, n_types=1, drift=0, chrom_sizes=(600_000,) * 2, path=tmp_path / "cells")
     assert "one cluster" in scmeth("run", tmp_path / "cells", "--out", tmp_path / "out")
-    assert "no structure" in (tmp_path / "out" / "report.html").read_text()
+    assert "one cluster. No difference between them holds" in (tmp_path / "out" / "report.html").read_text()
     assert anndata.read_h5ad(tmp_path / "out" / "regions.h5ad").obsm["X_umap"].shape == (60, 2)
     assert (tmp_path / "out" / "subset_specific_regions.bed").read_text() == ""
     assert not (tmp_path / "out" / "markers.tsv").exists()
 
 
-def test_names_stay_text_and_results_are_not_overwritten(cells, tmp_path):
+def test_names_stay_text_and_results_are_not_overwritten(cells, tmp_path, no_figures):
     first, second, *_ = sorted(cells.glob("*.gz"))
     first.rename(cells / "<img src=x onerror=alert(1)>$^$.cov.gz")
     second.rename(cells / "=1+1.cov.gz")
@@ -118,7 +164,8 @@ def test_names_stay_text_and_results_are_not_overwritten(cells, tmp_path):
     assert "\n'=1+1\t" in (out / "cells.tsv").read_text()
 
     (out / "markers.tsv").write_text("of an earlier run")
-    (out / "mine.txt").write_text("kept")
+    (out / "igv" / "cluster_77.bw").write_text("of an earlier run")
+    (out / "igv" / "mine.bw").write_text("kept")
     before = snapshot(out)
     assert "--overwrite" in scmeth("run", cells, "--out", out, status=1)
     (cells / "empty.cov").write_text("chr1\t5\t5\t100\t1\t0\nchr1\t6\t6\t100\tx\t0\n")
@@ -130,10 +177,10 @@ def test_names_stay_text_and_results_are_not_overwritten(cells, tmp_path):
 
     (cells / "empty.cov").unlink()
     scmeth("run", cells, "--out", out, "--overwrite")
-    assert set(snapshot(out)) == set(before) - {"markers.tsv"}
+    assert set(snapshot(out)) == set(before) - {"markers.tsv", "cluster_77.bw"}
 
 
-def test_large_input_goes_to_a_store_that_import_extends(cells, tmp_path, monkeypatch):
+def test_large_input_goes_to_a_store_that_import_extends(cells, tmp_path, monkeypatch, no_figures):
     monkeypatch.setattr("scmeth_ad.cli._run.STORE_ABOVE_BYTES", 100)
     scmeth("run", *sorted(cells.glob("*.gz"))[:8], "--out", tmp_path / "out")
     store = (tmp_path / "out").rename(tmp_path / "moved") / "calls.zarr"
@@ -223,19 +270,20 @@ def test_the_limit_parts_failed_wells_from_cells(good, failed):
 
 def test_failed_wells_are_dropped_and_make_no_clusters(tmp_path, no_figures):
     cells, out = tmp_path / "cells", tmp_path / "out"
-    truth = scm.datasets.simulate(90, path=cells).obs["cell_type"]
+    truth = scm.datasets.simulate(60, path=cells).obs["cell_type"]
     rows = pd.read_csv(next(cells.glob("*.gz")), sep="\t", header=None)
     for well in range(30):
         rows.sample(10, random_state=well).to_csv(cells / f"well_{well}.cov", sep="\t", header=False, index=False)
-    assert "Left out 30 of 120 cells as failed wells" in scmeth("run", cells, "--out", out, "--no-umap")
-    assert "well_29" in (out / "report.html").read_text()
+    assert "Left out 30 of 90 cells as failed wells" in scmeth("run", cells, "--out", out, "--no-umap")
+    page = (out / "report.html").read_text()
+    assert "well_29" in page and re.search(r"60 of 90 cells were kept. Left out: 30 with fewer than \d+ sites", page)
     found = pd.read_csv(out / "cells.tsv", sep="\t", index_col="cell")["cluster"]
     assert list(found.index) == list(truth.index)
     assert adjusted_rand_score(truth, found) > 0.9
 
     assert "Left out" not in scmeth("run", cells, "--out", out, "--no-umap", "--min-sites", 1, "--overwrite")
     found = pd.read_csv(out / "cells.tsv", sep="\t", index_col="cell")["cluster"]
-    assert len(found) == 120
+    assert len(found) == 90
     assert adjusted_rand_score(truth, found[truth.index]) > 0.8
 
 
@@ -276,7 +324,7 @@ def test_only_too_little_data_skips_a_step(cells, tmp_path, monkeypatch, no_figu
     assert snapshot(tmp_path / "out") == before
 
 
-def test_the_sheet_is_saved_whole_and_the_report_shows_only_what_was_named(cells, tmp_path, monkeypatch):
+def test_the_sheet_is_saved_whole_and_the_report_shows_only_what_was_named(cells, tmp_path, monkeypatch, no_figures):
     cells, out = cells.rename(tmp_path / "ward_7"), tmp_path / "out"
     (cells / "empty.cov").touch()
     (tmp_path / "ward_7.bed").write_text("chr1\t100\t900\tXkr4\n")
@@ -304,7 +352,7 @@ def test_the_sheet_is_saved_whole_and_the_report_shows_only_what_was_named(cells
         assert table["dendrogram_cluster"].nunique() == 2
     assert set(regions.var["nearest_gene"].dropna()) == {"Xkr4"}
 
-    page = re.sub(r"base64,[^\"]*", "", (out / "report.html").read_text())
+    page = re.sub(r"[\w+/=]{30,}", "", (out / "report.html").read_text().rpartition("</head>")[2])  # without base64
     assert [text for text in ("Surname", "patient", "ward_7", "earlier", "label3", "hers") if text in page] == []
     assert [
         text for text in ("yours", "plate_b", "umap: False", "shown only in the terminal") if text not in page

@@ -60,7 +60,7 @@ def test_two_contexts_with_markers_and_then_as_a_reference(study, tmp_path, monk
     cg, ch, genes = (anndata.read_h5ad(out / f"{name}.h5ad") for name in ("regions", "regions_CH", "genes"))
     assert (cg.obsm["X_joint"] == ch.obsm["X_joint"]).all() and "normalized" in genes.layers
     assert ch.obs["cluster"].equals(cg.obs["cluster"]) and ch.obs["mean_methylation"].max() < 0.2
-    assert "of the signal from CH" in (out / "report.html").read_text()
+    assert "% from CH." in (out / "report.html").read_text()
 
     monkeypatch.setattr("scmeth_ad.report.draw_figures", lambda results: [])
     reference = shutil.copy(out / "regions.h5ad", tmp_path / "ward_7.h5ad")

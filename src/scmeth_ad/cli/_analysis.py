@@ -16,15 +16,15 @@ from .._data.calls import is_store_backed
 from .._data.embedding import uns_key
 from .._data.record import become, is_non_cpg, step_parameters
 from .._support.checks import TooLittleDataError
-from ..pl._trees import MAX_CELLS
-from ..report import CELL, Results
+from ..report import CELL, Results, marker_direction, singlet_clusters
 from ..tl._lineage import why_no_lineage
 from ._cells import drop_failed_cells, drop_unconverted_cells, names_beside
 from ._checks import Genes, check_columns
-from ._console import note, say
+from ._console import about, note, say
 from ._naming import Reference, score_genes
 
 MIN_CELLS_FOR_GRAPH = 50
+MAX_CELLS_FOR_TREE = 5000
 MIXTURE_WINDOWS = 20_000
 MAX_DENSE_ENTRIES = 25_000_000
 
@@ -44,6 +44,7 @@ class Settings:
     clones: bool = False
     batch_key: str | None = None
     color: tuple[str, ...] = ()
+    figure_format: str = "png"
     n_jobs: int | None = None
 
     @property
@@ -70,8 +71,8 @@ def analyse(contexts: Mapping[str, AnnData], sheet: pd.DataFrame, given: Given, 
     lead, adata = next(iter(contexts.items()))
     check_columns(settings.columns, [*adata.obs, *sheet])
     metrics, every_cell = list(adata.obs), AnnData(obs=adata.obs.copy())
-    drop_failed_cells(adata, settings.min_sites)
-    drop_unconverted_cells(adata, settings.min_conversion, settings.max_methylation_ch)
+    left_out = drop_failed_cells(adata, settings.min_sites)
+    left_out |= drop_unconverted_cells(adata, settings.min_conversion, settings.max_methylation_ch)
     for other in contexts.values():
         if other.n_obs > adata.n_obs:
             become(other, other[adata.obs_names].copy())
@@ -82,28 +83,29 @@ def analyse(contexts: Mapping[str, AnnData], sheet: pd.DataFrame, given: Given, 
         cells.obs[key] = sheet[key]
     batch_numbers(adata, settings.batch_key)
 
-    embedded, further, markers = _run_steps(contexts, given, settings)
+    embedded, genes, markers = _run_steps(contexts, given, settings)
 
     regions = embedded.pop(lead, None)
-    further |= {f"regions_{name}.h5ad": other for name, other in embedded.items()}
+    further = [*embedded.values(), *([] if genes is None else [genes])]
     for key in lent:
         if not adata.obs[key].equals(sheet[key].loc[adata.obs_names]):
             raise ValueError(f"--batch-key {key} is also the name of a result. Rename that column of the sample sheet.")
     found = [key for key in adata.obs if key not in lent]
-    for other in further.values():  # which keep their own metrics
+    for other in further:  # which keep their own metrics
         other.obs = adata.obs.assign(**other.obs.filter(found))
     names = names_beside(sheet.columns, [CELL, *found])
-    for result in (every_cell, adata, regions, *further.values()):
+    for result in (every_cell, adata, regions, *further):
         if result is not None:
             result.obs = result.obs.drop(columns=lent, errors="ignore").join(sheet.rename(columns=names))
     color = [key if key in metrics else names[key] for key in settings.color]
-    return Results(every_cell, adata, regions, markers, found, color, [names[key] for key in lent], further)
+    batch = [names[key] for key in lent]
+    return Results(every_cell, adata, regions, markers, found, color, batch, left_out, embedded, genes)
 
 
 def _run_steps(
     contexts: Mapping[str, AnnData], given: Given, settings: Settings
-) -> tuple[dict[str, AnnData], dict[str, AnnData], pd.DataFrame | None]:
-    """Each context's regions, further results by the names of their files, and the markers."""
+) -> tuple[dict[str, AnnData], AnnData | None, pd.DataFrame | None]:
+    """Each context's regions, the genes' scores, and the markers."""
     lead, adata = next(iter(contexts.items()))
     if given.reference is not None:
         adata.obs = adata.obs.assign(**given.reference.name(contexts, settings.n_jobs))
@@ -112,25 +114,37 @@ def _run_steps(
         _find_clones(adata, settings)
     with _optional("The beta mixture"):
         _fit_mixture(adata, settings)
-    embedded, further, markers = dict[str, AnnData](), dict[str, AnnData](), None
+    embedded, genes, markers = dict[str, AnnData](), None, None
     for name, cells in contexts.items():
         if name == lead or embedded:
-            with _optional("The embedding" if name == lead else f"The context {name}"):
+            with (
+                _optional("The embedding" if name == lead else f"The context {name}"),
+                about(name if len(contexts) > 1 else None),
+            ):
                 embedded[name] = _embed(name, cells, given, settings)
     if (regions := embedded.get(lead)) is not None:
         _group_cells(embedded, settings)
+        clusters = regions.obs[slots.CLUSTER]
+        regions.obs[slots.CLUSTER] = singlet_clusters(regions)
         if given.genes is not None and given.markers is not None:
             genes = score_genes(contexts, regions.obs[slots.CLUSTER], given.genes, given.markers, settings.n_jobs)
-            regions.obs[slots.MARKER_TYPE], further["genes.h5ad"] = genes.obs[slots.MARKER_TYPE], genes
+            genes.obs[slots.CLUSTER], regions.obs[slots.MARKER_TYPE] = clusters, genes.obs[slots.MARKER_TYPE]
             if genes.n_obs * genes.n_vars <= MAX_DENSE_ENTRIES:
                 pp.normalize(genes, n_jobs=settings.n_jobs)
         with _optional("The search for markers"):
-            markers = _find_markers(regions, settings)
+            markers = _find_markers(regions, lead, settings)
+        regions.obs[slots.CLUSTER] = clusters
         adata.obs, adata.obsm = regions.obs.copy(), dict(regions.obsm)
-    for result in (adata, *embedded.values()):
-        if is_store_backed(result) or result.n_obs * result.n_vars <= MAX_DENSE_ENTRIES:
-            pp.rates(result, n_jobs=settings.n_jobs)
-    return embedded, further, markers
+    if regions is None or is_store_backed(adata):  # or else it gets them when it is opened
+        _add_rates(adata, settings)
+    for result in embedded.values():
+        _add_rates(result, settings)
+    return embedded, genes, markers
+
+
+def _add_rates(adata: AnnData, settings: Settings) -> None:
+    if is_store_backed(adata) or adata.n_obs * adata.n_vars <= MAX_DENSE_ENTRIES:
+        pp.rates(adata, n_jobs=settings.n_jobs)
 
 
 @contextmanager
@@ -154,7 +168,7 @@ def _rank_windows(adata: AnnData, settings: Settings) -> None:
     pp.window_counts(adata, size=size, step=step, n_jobs=settings.n_jobs)
     say(f"Ranking {adata.n_vars:,} windows by variance")
     pp.highly_variable_sites(adata, n_top=settings.n_top, min_cells=_min_cells(adata), n_jobs=settings.n_jobs)
-    if adata.n_obs <= MAX_CELLS:  # beyond that, the figures cluster a subsample
+    if adata.n_obs <= MAX_CELLS_FOR_TREE:  # beyond that, the figures cluster a subsample
         tl.distances(adata, n_jobs=settings.n_jobs)
         tl.dendrogram(adata, n_clusters=2, n_jobs=settings.n_jobs)
 
@@ -208,32 +222,31 @@ def _group_cells(embedded: Mapping[str, AnnData], settings: Settings) -> None:
 
 def _use_graph(embedded: Mapping[str, AnnData], key: str, settings: Settings) -> None:
     """UMAP, and Leiden's partition, which is for cutting up gradients."""
-    if settings.umap:
-        say("Laying the cells out with UMAP (which compiles on first use)")
-    import scanpy as sc
+    from ._graph import find_neighbors, leiden, umap
 
     regions = next(iter(embedded.values()))
     n_signal = int(regions.uns[uns_key(key)][slots.N_SIGNAL])
     # In very few dimensions, Leiden cuts each cloud of cells into pieces.
-    n_pcs = min(max(n_signal, 10), regions.obsm[key].shape[1])
-    sc.pp.neighbors(regions, use_rep=key, n_pcs=n_pcs, method="umap" if settings.umap else "gauss")
-    weights = regions.obsp["connectivities"].data
-    weights[np.isnan(weights)] = 1  # between cells at one point, a Gaussian of width 0 gives 0 / 0
+    find_neighbors(regions, key, min(max(n_signal, 10), regions.obsm[key].shape[1]), settings.n_jobs)
     if settings.umap:
-        sc.tl.umap(regions)
+        regions.obsm["X_umap"] = umap(regions)
     if any(step_parameters(own, "variable_regions").get("structure_found", n_signal) for own in embedded.values()):
-        sc.tl.leiden(regions, resolution=settings.resolution, flavor="igraph", n_iterations=2)
+        regions.obs[slots.LEIDEN] = leiden(regions, settings.resolution)
     else:  # Leiden would cut even one cloud into pieces
-        regions.obs[slots.LEIDEN] = pd.Categorical(["0"] * regions.n_obs)
-    placed = regions.obs[slots.CLUSTER].notna()
-    regions.obs[slots.LEIDEN] = regions.obs[slots.LEIDEN].where(placed).cat.remove_unused_categories()
+        regions.obs[slots.LEIDEN] = pd.Categorical.from_codes(np.where(regions.obs[slots.CLUSTER].isna(), -1, 0), ["0"])
 
 
-def _find_markers(regions: AnnData, settings: Settings) -> pd.DataFrame | None:
+def _find_markers(regions: AnnData, context: str, settings: Settings) -> pd.DataFrame | None:
     n_clusters = regions.obs[slots.CLUSTER].nunique()
     if n_clusters < 2:
-        note("The cells form one cluster, so there are no markers.")
+        say("The cells form one cluster, so there are no markers.")
         return None
     say(f"Ranking markers of {n_clusters} clusters")
-    tl.rank_regions_groups(regions, slots.CLUSTER, batch_key=settings.batch_key, n_jobs=settings.n_jobs)
+    tl.rank_regions_groups(
+        regions,
+        slots.CLUSTER,
+        direction=marker_direction(context),
+        batch_key=settings.batch_key,
+        n_jobs=settings.n_jobs,
+    )
     return get.markers(regions, max_qvalue=0.05)

@@ -11,7 +11,7 @@ from .. import io, pp
 from .._data import slots
 from .._data.record import become, is_non_cpg
 from .._genome.chromosomes import some_names
-from ._console import note
+from ._console import note, say
 
 METRICS = (
     slots.N_SITES,
@@ -35,8 +35,8 @@ _UNCONVERTED = 0.1
 _NEEDED = {slots.CONVERSION_RATE: "a spike-in, such as lambda", slots.MEAN_METHYLATION_CH: "non-CpG calls"}
 
 
-def drop_failed_cells(adata: AnnData, min_sites: int | None) -> None:
-    """Drop the cells below `min_sites`, or by default the failed wells, and say so."""
+def drop_failed_cells(adata: AnnData, min_sites: int | None) -> dict[str, str]:
+    """Drop the cells below `min_sites`, or by default the failed wells, and say so. Gives each one's reason."""
     n_sites = adata.obs[slots.N_SITES].copy()
     if not n_sites.any():
         raise ValueError("No cell has any calls. Check the files, --context and --exclude-chrom.")
@@ -44,16 +44,20 @@ def drop_failed_cells(adata: AnnData, min_sites: int | None) -> None:
     pp.filter_cells(adata, min_sites=limit)
     if len(dropped := n_sites.index[n_sites < limit]):
         cause = "covering fewer sites than --min-sites" if min_sites else "failed wells, which cover fewer sites than"
-        note(
+        say(
             f"Left out {len(dropped):,} of {len(n_sites):,} cells {'for' if min_sites else 'as'} {cause} {limit:,}: "
             f"{some_names(dropped)}.{'' if min_sites else ' --min-sites sets another limit.'}"
         )
     if adata.n_obs < 2:
         raise ValueError("Only one cell has enough calls, and comparing cells takes two. Give one file for each cell.")
+    return dict.fromkeys(dropped, f"with fewer than {limit:,} sites{'' if min_sites else ' (failed wells)'}")
 
 
-def drop_unconverted_cells(adata: AnnData, min_conversion: float | None, max_methylation_ch: float | None) -> None:
+def drop_unconverted_cells(
+    adata: AnnData, min_conversion: float | None, max_methylation_ch: float | None
+) -> dict[str, str]:
     """Drop the cells beyond these limits, or by default those far worse than the median cell, and say so."""
+    reasons = dict[str, str]()
     for key, option, limit, sign in (
         (slots.CONVERSION_RATE, "--min-conversion", min_conversion, -1),
         (slots.MEAN_METHYLATION_CH, "--max-methylation-ch", max_methylation_ch, 1),
@@ -69,12 +73,14 @@ def drop_unconverted_cells(adata: AnnData, min_conversion: float | None, max_met
                 raise ValueError(
                     f"{option} leaves fewer than two cells. The median {key} is {adata.obs[key].median():.3g}."
                 )
-            note(
-                f"Left out {len(dropped):,} of {adata.n_obs:,} cells as poorly converted, with {key} "
-                f"{'above' if sign > 0 else 'below'} {sign * highest:.3g}: {some_names(dropped)}. "
+            reason = f"as poorly converted, with {key} {'above' if sign > 0 else 'below'} {sign * highest:.3g}"
+            say(
+                f"Left out {len(dropped):,} of {adata.n_obs:,} cells {reason}: {some_names(dropped)}. "
                 f"{option} sets another limit."
             )
+            reasons |= dict.fromkeys(dropped, reason)
             become(adata, adata[~(faults > highest).to_numpy()].copy())
+    return reasons
 
 
 def fewest_sites(n_sites: np.ndarray, *, non_cpg: bool = False) -> int:

@@ -1,14 +1,18 @@
 """The commands and their options. The work is imported only once it is asked for, so that `--help` is quick."""
 
+import atexit
+import gc
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import click
 
 from .. import __version__
+from .._support.imports import collector_paused
 from ._console import plain_messages
 
 Command = Callable[..., None]
@@ -16,6 +20,7 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 _COUNT = click.IntRange(min=1)
 _SHARE = click.FloatRange(0, 1)
+FIGURE_FORMATS = ("png", "pdf", "svg")
 
 
 def _options(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
@@ -35,6 +40,18 @@ def _limit_threads(_context: click.Context, _option: click.Parameter, n_jobs: in
         for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS", "POLARS_MAX_THREADS"):
             os.environ.setdefault(name, str(n_threads(n_jobs)))
     return n_jobs
+
+
+@contextmanager
+def _importing() -> Iterator[None]:
+    """The collector need not search the libraries' objects: not as they load, nor later, nor at the exit."""
+    is_first = "anndata" not in sys.modules  # or else the process is somebody else's
+    with collector_paused():
+        yield
+        if is_first:
+            gc.freeze()
+            atexit.register(gc.freeze)
+            os.environ["MPLBACKEND"] = "agg"
 
 
 def _split_at_commas(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
@@ -61,6 +78,9 @@ _jobs = click.option(
     "--jobs", "-j", "n_jobs", type=_COUNT, callback=_limit_threads, help="Threads.  [default: all usable cores]"
 )
 _overwrite = click.option("--overwrite", is_flag=True, help="Replace earlier results.")
+_figure_format = click.option(
+    "--figure-format", type=click.Choice(FIGURE_FORMATS), default="png", help="In pdf and svg, text can be edited."
+)
 _sample_sheet = click.option("--sample-sheet", type=_FILE, help="A CSV or TSV table with a row for each cell.")
 _genes = click.option("--genes", type=_FILE, help="A GTF, GFF or BED file, to name the gene nearest to each region.")
 
@@ -98,9 +118,10 @@ def main() -> None:
 @click.option("--step", type=_COUNT, help="Bases between windows.  [default: size / 5; outside CpG and GpC, size]")
 @click.option("--n-top", type=_COUNT, default=1000, help="How many windows count as highly variable.")
 @click.option("--resolution", type=click.FloatRange(min=0, min_open=True), default=0.5, help="Of the leiden column.")
-@click.option("--umap/--no-umap", default=True, help="Lay the cells out with UMAP, which is slow on its first use.")
+@click.option("--umap/--no-umap", default=True, help="Lay the cells out with UMAP.")
 @click.option("--clones", is_flag=True, help="Add copy numbers and a tree of descent, as for a tumour.")
 @click.option("--store", type=_FOLDER, help="Keep the calls on disk here.  [default: OUT/calls.zarr for large input]")
+@_figure_format
 @_jobs
 @_overwrite
 @plain_messages
@@ -113,19 +134,22 @@ def run(**options: Any) -> None:
     Example:
       scmeth run calls/ --out results --sample-sheet cells.csv --color tissue
     """  # noqa: D301
-    from ._run import run_files
+    with _importing():
+        from ._run import run_files
 
     run_files(**options)
 
 
 @main.command()
 @click.option("--out", "-o", default="scmeth_demo", type=_FOLDER, help="The folder for the results.")
+@_figure_format
 @_jobs
 @_overwrite
 @plain_messages
 def demo(**options: Any) -> None:
     """Run the whole analysis on simulated cells. Nothing is downloaded."""
-    from ._run import run_demo
+    with _importing():
+        from ._run import run_demo
 
     run_demo(**options)
 
@@ -141,7 +165,8 @@ def import_(**options: Any) -> None:
 
     Run it again to finish an interrupted import, or with more files to add cells.
     """
-    from ._run import import_files
+    with _importing():
+        from ._run import import_files
 
     import_files(**options)
 
@@ -158,7 +183,9 @@ def import_(**options: Any) -> None:
 @click.option("--reference", multiple=True, help="The group to compare with; repeat it for several.  [default: rest]")
 @click.option("--trend", is_flag=True, help="Test for a trend, even if the numbers look like those of clusters.")
 @click.option("--smooth", is_flag=True, help="Test for a trend that may also be a step or a peak, as in pseudotime.")
-@click.option("--out", "-o", required=True, type=_FOLDER, help="The folder for dmrs.tsv, dmrs.bed and volcano.png.")
+@click.option(
+    "--out", "-o", required=True, type=_FOLDER, help="The folder for dmrs.tsv, dmrs.bed and the volcano plot."
+)
 @_sample_sheet
 @click.option("--sample-key", help="A column of donors or replicates, which then are the units of the test.")
 @click.option("--batch-key", help="A column of batches, within which groups are compared.")
@@ -171,6 +198,7 @@ def import_(**options: Any) -> None:
 @click.option("--size", type=_COUNT, help="The windows' width.  [default: 960 to 614400; outside CpG, from 25000]")
 @click.option("--max-qvalue", type=click.FloatRange(0, 1, min_open=True), default=0.05, help="The limit for dmrs.bed.")
 @_genes
+@_figure_format
 @_jobs
 @_overwrite
 @plain_messages
@@ -181,6 +209,7 @@ def diff(**options: Any) -> None:
     Example:
       scmeth diff results/regions.h5ad --groupby cluster --group 0 --reference 1 --out dmrs
     """  # noqa: D301
-    from ._diff import compare_groups
+    with _importing():
+        from ._diff import compare_groups
 
     compare_groups(**options)

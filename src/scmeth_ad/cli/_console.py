@@ -12,7 +12,7 @@ import click
 
 from .._support.log import logger
 
-_NOTES = "scmeth_ad.notes"
+_NOTES, _ABOUT = "scmeth_ad.notes", "scmeth_ad.about"
 
 
 def say(message: str) -> None:
@@ -22,6 +22,8 @@ def say(message: str) -> None:
 
 def note(message: str) -> None:
     """Tell the user something that the report should repeat."""
+    if context := click.get_current_context().meta.get(_ABOUT):
+        message = f"In the context {context} alone: {message}"
     say(f"Note: {message}")
     notes().append(message)
 
@@ -29,6 +31,17 @@ def note(message: str) -> None:
 def notes() -> list[str]:
     """The command's notes so far."""
     return click.get_current_context().meta.setdefault(_NOTES, [])
+
+
+@contextmanager
+def about(context: str | None) -> Iterator[None]:
+    """Notes meanwhile say which of several contexts they speak of."""
+    meta = click.get_current_context().meta
+    meta[_ABOUT] = context
+    try:
+        yield
+    finally:
+        del meta[_ABOUT]
 
 
 @contextmanager

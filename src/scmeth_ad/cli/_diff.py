@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-import matplotlib
 import pandas as pd
 from anndata import AnnData
 
 from .. import io, pl, report, tl
 from .._data.selection import holds_labels
 from ._checks import Genes, check_columns
+from ._commands import FIGURE_FORMATS
 from ._console import say
 from ._folder import result_folder
 
@@ -23,13 +23,14 @@ def compare_groups(
     sample_sheet: Path | None,
     genes: Path | None,
     max_qvalue: float,
+    figure_format: str,
     **options: Any,
 ) -> None:
     """Write the regions in which groups differ, or that follow a number."""
-    outputs = ["dmrs.tsv", "dmrs.bed", "volcano.png"]
+    outputs = ["dmrs.tsv", "dmrs.bed", *(f"volcano.{kind}" for kind in FIGURE_FORMATS)]
     with result_folder(out, outputs, overwrite=overwrite, inputs=[h5ad, sample_sheet, genes]) as folder:
         features = None if genes is None else Genes.read(genes)
-        adata = io.read_h5ad(h5ad)
+        adata = io.read_h5ad(h5ad, n_jobs=options["n_jobs"])
         if sample_sheet is not None:
             io.add_sample_sheet(adata, sample_sheet)
         named = {"--groupby": groupby, "--sample-key": options["sample_key"], "--batch-key": options["batch_key"]}
@@ -43,8 +44,8 @@ def compare_groups(
         folder.write_table(dmrs, "dmrs.tsv")
         io.write_bed(called.assign(name=called.get("group", groupby)), folder.path("dmrs.bed"))
         if len(dmrs):
-            matplotlib.use("agg")
-            folder.path("volcano.png").write_bytes(report.as_png(pl.volcano(dmrs, alpha=max_qvalue, show=False)))
+            pictures = report.pictures_of(pl.volcano(dmrs, alpha=max_qvalue, show=False), [figure_format])
+            folder.path(f"volcano.{figure_format}").write_bytes(pictures[figure_format])
     say(
         f"{len(called):,} regions have q < {max_qvalue:g}. They are in {out / 'dmrs.bed'}; dmrs.tsv has all candidates."
     )

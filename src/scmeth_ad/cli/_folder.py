@@ -21,7 +21,7 @@ class ResultFolder:
     names: list[str] = field(default_factory=list)
 
     def path(self, name: str) -> Path:
-        self.folder.mkdir(parents=True, exist_ok=True)
+        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
         self.names.append(name)
         return self.changes.replace(self.folder / name)
 

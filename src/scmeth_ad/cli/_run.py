@@ -5,11 +5,10 @@ from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
-import matplotlib
 import pandas as pd
 from anndata import AnnData
 
-from .. import datasets, get, io, report
+from .. import datasets, io
 from .._calls.store.manifest import is_store
 from .._data import slots
 from .._support.memory import fits_in_memory
@@ -19,9 +18,10 @@ from ..io._read import list_cells, read_listings
 from ._analysis import Given, Settings, analyse
 from ._cells import METRICS, read_sheet
 from ._checks import Genes, check_columns
-from ._console import kept_from_the_report, notes, say
-from ._folder import ResultFolder, result_folder
+from ._console import kept_from_the_report, say
+from ._folder import result_folder
 from ._naming import Reference, read_markers
+from ._outputs import PAGE, output_names, write_results
 
 STORE_ABOVE_BYTES = 2**29
 _MEMORY_PER_INPUT_BYTE = 25
@@ -31,7 +31,7 @@ def run_files(*, paths: tuple[str, ...], out: Path, overwrite: bool, **options: 
     """`scmeth run`."""
     options |= _sorted_references(options["reference"])
     inputs = [*map(Path, paths), *options.values()]
-    with result_folder(out, report.OUTPUTS, overwrite=overwrite, inputs=inputs) as folder:
+    with result_folder(out, output_names(out), overwrite=overwrite, inputs=inputs) as folder:
         reading = dict(options)
         settings = Settings(**{field.name: reading.pop(field.name) for field in fields(Settings)})
         with kept_from_the_report():
@@ -39,19 +39,19 @@ def run_files(*, paths: tuple[str, ...], out: Path, overwrite: bool, **options: 
                 *(reading.pop(key) for key in ("genes", "regions", "reference_cells", "label", "markers"))
             )
             contexts, sheet = _read(paths, out, settings, **reading)
-        _write(analyse(contexts, sheet, given, settings), folder, options)
-    say(f"Done. Open {out / report.PAGE}")
+        write_results(analyse(contexts, sheet, given, settings), folder, options)
+    say(f"Done. Open {out / PAGE}")
 
 
-def run_demo(*, out: Path, overwrite: bool, n_jobs: int | None) -> None:
+def run_demo(*, out: Path, overwrite: bool, figure_format: str, n_jobs: int | None) -> None:
     """`scmeth demo`."""
-    settings = Settings(color=("cell_type",), n_top=300, umap=False, n_jobs=n_jobs)
-    with result_folder(out, report.OUTPUTS, overwrite=overwrite) as folder, tempfile.TemporaryDirectory() as cells:
+    settings = Settings(color=("cell_type",), n_top=300, figure_format=figure_format, n_jobs=n_jobs)
+    with result_folder(out, output_names(out), overwrite=overwrite) as folder, tempfile.TemporaryDirectory() as cells:
         say("Simulating 120 cells of three types. The first run after installing also compiles, and takes longer.")
         truth = datasets.simulate(120, chrom_sizes=(4_000_000, 3_000_000), n_regions=90, path=cells, n_jobs=n_jobs)
         adata = io.read(cells, n_jobs=n_jobs)
-        _write(analyse({"CG": adata}, truth.obs[["cell_type"]], Given(), settings), folder, asdict(settings))
-    say(f"Done. Open {out / report.PAGE}")
+        write_results(analyse({"CG": adata}, truth.obs[["cell_type"]], Given(), settings), folder, asdict(settings))
+    say(f"Done. Open {out / PAGE}")
 
 
 def import_files(*, paths: tuple[str, ...], store: Path, context: tuple[str, ...], **options: Any) -> None:
@@ -127,30 +127,3 @@ def _read(
     folders = None if store is None else _stores(store, context)
     adatas = read_listings(listings, folders, sample_sheet=None, n_jobs=settings.n_jobs, progress=True)
     return dict(zip(names, adatas, strict=True)), sheet
-
-
-def _write(results: report.Results, folder: ResultFolder, options: dict[str, Any]) -> None:
-    say("Drawing figures and writing results")
-    matplotlib.use("agg")
-    windows, regions = results.windows, results.regions
-    pictures = {name: report.as_png(figure) for name, figure in report.draw_figures(results)}
-    for name, picture in pictures.items():
-        folder.path(name).write_bytes(picture)
-    io.write(windows, folder.path("windows.h5ad"))
-    io.write_bed(windows, folder.path("highly_variable_windows.bed"), mask_var=slots.HIGHLY_VARIABLE)
-    folder.write_table(windows.obs.rename_axis(report.CELL).reset_index(), "cells.tsv")
-    if slots.SUBSET_SPECIFIC in windows.var:
-        io.write_bed(windows.var[windows.var[slots.SUBSET_SPECIFIC]], folder.path("subset_specific_regions.bed"))
-    if regions is not None:
-        io.write(regions, folder.path("regions.h5ad"))
-        io.write_bed(regions, folder.path("variable_regions.bed"))
-    for name, adata in results.further.items():
-        io.write(adata, folder.path(name))
-    if results.markers is not None:
-        folder.write_table(results.markers, "markers.tsv")
-    if slots.CNV in windows.uns:
-        io.write_bed(get.segments(windows), folder.path("copy_number.bed"), columns="log2_ratio")
-    if slots.LINEAGE in windows.uns:
-        io.write_newick(windows, folder.path("lineage.nwk"))
-    page = report.render(results, pictures, files=folder.names, options=options, notes=notes())
-    folder.path(report.PAGE).write_text(page, encoding="utf-8")

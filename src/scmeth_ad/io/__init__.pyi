@@ -1,6 +1,8 @@
 from ._contexts import read_contexts as read_contexts
 from ._counts import from_counts as from_counts
 from ._export.bed import write_bed as write_bed
+from ._export.cellxgene import write_cellxgene as write_cellxgene
+from ._export.igv import write_igv_session as write_igv_session
 from ._export.newick import write_newick as write_newick
 from ._export.pooled import write_bigwig as write_bigwig
 from ._export.pooled import write_coverage as write_coverage

@@ -12,6 +12,7 @@ from .._data.detaching import attach_stores, lazy_recipes, without_lazy_layers
 from .._data.record import settings, update_settings
 from .._support.files import written_whole
 from .._support.log import warn
+from ._borrowing import borrow_calls
 from ._export import hdf5
 
 
@@ -74,6 +75,7 @@ def read_h5ad(path: str | os.PathLike[str], *, n_jobs: int | None = None) -> Ann
         adata = hdf5.read_h5ad(file, n_jobs)
     except OSError as error:
         raise type(error)(f"Cannot read {path} as an h5ad file: {error}") from error
+    borrow_calls(adata, file, n_jobs)
     recorded = settings(adata)
     if not is_store_backed(adata):
         return adata

@@ -1,7 +1,5 @@
 """The figures and the HTML page of `scmeth run`."""
 
-from ._figures import as_png, draw_figures
-from ._page import render
-from ._results import CELL, ON_REQUEST, OUTPUTS, PAGE, Results
+from .._support.imports import attach_stub
 
-__all__ = ["CELL", "ON_REQUEST", "OUTPUTS", "PAGE", "Results", "as_png", "draw_figures", "render"]
+__getattr__, __dir__, __all__ = attach_stub(__name__, __file__)

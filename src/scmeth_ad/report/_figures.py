@@ -1,92 +1,161 @@
-"""The figures of an analysis."""
+"""The figures of an analysis, each with the caption that fits what it shows."""
 
 from collections.abc import Iterator, Sequence
-from io import BytesIO
-from typing import Any
+from typing import Any, NamedTuple
 
-import matplotlib.pyplot as plt
 import numpy as np
 from anndata import AnnData
 from matplotlib.figure import Figure
 
 from .. import pl
 from .._data import slots
+from .._data.mixture import best_columns, read_memberships
 from ..pl._colors import annotation, category_colors
-from ..pl._style import PAGE_WIDTH, colorbar, label, legend, new_figure, point_style, tidy
-from ._results import Results
+from ..pl._scales import component_titles
+from ..pl._style import PAGE_WIDTH, draw_key, label, new_figure, point_style, text_inches, tidy
+from ._results import UMAP, Components, Results, marker_direction
+
+_N_CANDIDATES = 50
+_MAX_CELLS_BY_TREE = 300
+"""More cells are ordered by cluster: they tend to be too sparse for a tree of pairs."""
 
 
-def draw_figures(results: Results) -> Iterator[tuple[str, Any]]:
-    """Each figure that the results allow, with its file's name."""
-    windows, regions = results.windows, results.regions
-    found = [key for key in (slots.CLUSTER, slots.DENDROGRAM_CLUSTER) if key in results.found]
-    groups = [key for key in found if windows.obs[key].nunique() > 1][:1]
-    names = [key for key in (slots.MARKER_TYPE, slots.PREDICTED_TYPE) if key in results.found]
-    color = list(dict.fromkeys([*results.color, *groups, *(key for key in names if windows.obs[key].notna().any())]))
-    _fix_colors(results, [*color, slots.SUBPOPULATION, slots.CLONE])
-    metrics = AnnData(obs=results.every_cell.obs.filter(results.shown), uns=results.every_cell.uns)
-    yield "qc.png", pl.qc(metrics, color=next(iter(results.color), None), show=False)
-    yield "highly_variable_sites.png", pl.highly_variable_sites(windows, show=False)
-    yield "dendrogram.png", pl.dendrogram(windows, color=color, show=False)
-    yield "distances.png", pl.distances(windows, color=color, show=False)
-    best = regions if regions is not None and results.regions_hold else windows
-    yield "variable_regions.png", pl.variable_regions(best, color=color, show=False)
-    if regions is not None:
-        yield "embedding.png", _embedding(regions, color)
-        yield "doublets.png", pl.doublets(regions, show=False)
-    if regions is not None and results.markers is not None and len(results.markers):
-        yield "markers.png", pl.markers(regions, show=False)
-    locus = (best.var[slots.SCORE] if results.regions_hold else -best.var[slots.HIGHLY_VARIABLE_RANK]).idxmax()
-    groupby = next((key for key in color if best.obs[key].dtype == "category"), None)
-    yield "locus.png", pl.locus(best, locus, flank=8000, groupby=groupby, show=False)
-    if slots.SUBSET_SPECIFIC in windows.var and windows.var[slots.SUBSET_SPECIFIC].any():
-        yield "memberships.png", pl.memberships(windows, color=color, show=False)
-        split = windows.var.loc[windows.var[slots.SUBSET_SPECIFIC], slots.MIXTURE_LRT].idxmax()
-        yield "beta_mixture.png", pl.beta_mixture(windows, split, show=False)
-    with_clones = [slots.CLONE] * (slots.LINEAGE in windows.uns) + color
-    if slots.CNV in windows.uns:
-        yield "copy_number.png", pl.copy_number(windows, color=with_clones, show=False)
-    if slots.LINEAGE in windows.uns:
-        yield "lineage.png", pl.lineage(windows, color=with_clones, show=False)
+class Drawn(NamedTuple):
+    """The stem of a figure's file, what a plot returned, and its caption. Without one, it stays off the page."""
+
+    name: str
+    plot: Any
+    caption: str
 
 
-def _fix_colors(results: Results, keys: Sequence[str]) -> None:
+def fix_colors(results: Results) -> None:
     """Give each group one colour for all figures, and for scanpy's plots of the saved files."""
     windows, n_used = results.windows, 0
+    keys = [*_colored_by(results), *(key for key in (slots.SUBPOPULATION, slots.CLONE) if key in results.found)]
     for key in keys:
-        if key in windows.obs and windows.obs[key].dtype == "category":
+        if windows.obs[key].dtype == "category":
             colors = list(category_colors(windows, key, skip=n_used).values())
             n_used += len(colors)
-            for adata in (results.every_cell, windows, results.regions, *results.further.values()):
+            for adata in (results.every_cell, windows, results.regions, results.genes, *results.others.values()):
                 if adata is not None:
                     adata.uns[f"{key}_colors"] = colors
 
 
-def as_png(drawn: Any) -> bytes:
-    """Render and close the figure that a plot returned, or the one that holds its axes."""
-    figure = drawn if isinstance(drawn, Figure) else drawn.get_figure(root=True)
-    picture = BytesIO()
-    figure.savefig(picture, format="png", dpi=200)
-    plt.close(figure)
-    return picture.getvalue()
+def _colored_by(results: Results) -> list[str]:
+    names = [key for key in (slots.MARKER_TYPE, slots.PREDICTED_TYPE) if key in results.found]
+    named = [key for key in names if results.windows.obs[key].notna().any()]
+    return list(dict.fromkeys([*[slots.CLUSTER] * (len(results.cluster_names) > 1), *results.color, *named]))
 
 
-def _embedding(regions: AnnData, color: Sequence[str]) -> Figure:
-    """Without scanpy, whose import would take longer than the whole analysis of a few cells."""
-    components = slots.X_JOINT if slots.X_JOINT in regions.obsm else slots.X_PCA
-    bases = {name: regions.obsm[key] for name, key in (("PC", components), ("UMAP", "X_umap")) if key in regions.obsm}
-    keys = [*color, slots.MEAN_METHYLATION, slots.N_SITES]
-    panels = [("PC", keys[0])] * (len(bases) - 1) + [(list(bases)[-1], key) for key in keys]
-    n_rows = (len(panels) + 1) // 2
+def draw_figures(results: Results) -> Iterator[Drawn]:
+    """Each figure that the results allow."""
+    windows, regions, color = results.windows, results.regions, _colored_by(results)
+    metrics = AnnData(obs=results.every_cell.obs.filter(results.shown), uns=results.every_cell.uns)
+    yield Drawn(
+        "qc",
+        pl.qc(metrics, color=next(iter(results.color), None), show=False),
+        "All cells as they were read. One with very few sites may be a failed well, and one with very many two cells.",
+    )
+    yield Drawn(
+        "highly_variable_sites",
+        pl.highly_variable_sites(windows, show=False),
+        "The windows, ranked by their variance between cells beyond noise (after Smallwood et al. 2014). The top ones "
+        "are marked whether or not the cells differ.",
+    )
+    yield Drawn(
+        "dendrogram",
+        pl.dendrogram(windows, color=color, show=False),
+        "Complete linkage of coverage-weighted distances over the highly variable windows. A tree has branches even if "
+        "the cells are alike, and it is rough for sparse cells: where it departs from the clusters, trust those.",
+    )
+    yield Drawn("distances", pl.distances(windows, color=color, show=False), "The distances, in the order of the tree.")
+    best = regions if regions is not None and results.regions_hold else windows
+    groupby = slots.CLUSTER if len(results.cluster_names) > 1 and windows.n_obs > _MAX_CELLS_BY_TREE else None
+    variables = "highly variable windows" if best is windows else "variable regions"
+    yield Drawn(
+        "variable_regions",
+        pl.variable_regions(best, groupby=groupby, color=[key for key in color if key != groupby], show=False),
+        f"The cells in the {variables}. Grey means that there is no call.",
+    )
+    yield _locus(results, best, variables, color)
+    if regions is not None and results.components is not None:
+        tells = len(results.cluster_names) > 1 or regions.obs[slots.PREDICTED_DOUBLET].any()
+        yield Drawn("embedding", _embedding(regions, results.components, color), "")
+        yield Drawn(
+            "doublets",
+            pl.doublets(regions, show=False),
+            "Each cell's probability of holding two nuclei of different kinds." if tells else "",
+        )
+    if results.has_markers:
+        caption = f"Each cluster's top markers, of those where it is {marker_direction(results.context)} than the rest."
+        yield Drawn("markers", pl.markers(regions, show=False), caption)
+    if slots.SUBSET_SPECIFIC in windows.var and windows.var[slots.SUBSET_SPECIFIC].any():
+        yield Drawn(
+            "memberships",
+            pl.memberships(windows, color=color, show=False),
+            "Windows in which a beta mixture (after Luo et al. 2018) finds several states, and each cell's state. Of "
+            "windows that overlap, only the best is shown. A module such as '1 low' is the windows where subpopulation "
+            "1 is lower.",
+        )
+        yield Drawn(
+            "beta_mixture",
+            pl.beta_mixture(windows, _evenest_split(windows), show=False),
+            "Of the windows with the strongest evidence, the one whose second state has the most cells. A cell with "
+            "few reads has a wide interval.",
+        )
+    with_clones = [slots.CLONE] * (slots.LINEAGE in windows.uns) + color
+    if slots.CNV in windows.uns:
+        yield Drawn(
+            "copy_number",
+            pl.copy_number(windows, color=with_clones, show=False),
+            "Gains (red) and losses (blue) against the median cell. A change that all cells share is invisible, and "
+            "one that most share shows as the opposite change in the others.",
+        )
+    if slots.LINEAGE in windows.uns:
+        yield Drawn(
+            "lineage",
+            pl.lineage(windows, color=with_clones, show=False),
+            "Descent, from single CpGs that cells share. Trust the clades with black dots. Cell types and donors also "
+            "come out as clones here: compare the bars, and pass them as --batch-key to look beyond them.",
+        )
+
+
+def _locus(results: Results, best: AnnData, variables: str, color: Sequence[str]) -> Drawn:
+    """The strongest marker or, without any, the top variable that most cells cover."""
+    if results.regions is not None and results.has_markers:
+        best, marker = results.regions, results.best_markers.iloc[0]
+        name, caption = marker["name"], f"The strongest marker, of cluster {results.cluster_title(marker['group'])}"
+    else:
+        scores = best.var[slots.SCORE if best is results.regions else slots.HIGHLY_VARIABLE_SCORE]
+        top = best.var.loc[scores.nlargest(10).index]
+        name, caption = top[slots.N_CELLS].idxmax(), f"Of the ten top {variables}, the one that most cells cover"
+    groupby = next((key for key in color if best.obs[key].dtype == "category"), None)
+    flank = int(best.var.loc[name, "end"] - best.var.loc[name, "start"])
+    drawn = pl.locus(best, name, flank=max(flank, 500), groupby=groupby, show=False)
+    return Drawn("locus", drawn, f"{caption}, cell by cell.")
+
+
+def _evenest_split(windows: AnnData) -> str:
+    columns = best_columns(windows, np.flatnonzero(windows.var[slots.SUBSET_SPECIFIC]), _N_CANDIDATES)
+    found = read_memberships(windows, columns)
+    sizes = np.zeros(found.rates.shape)
+    np.add.at(sizes, (found.regions, found.states), found.probabilities > 0.9)
+    return windows.var_names[columns[np.sort(sizes, axis=1)[:, -2].argmax()]]
+
+
+def _embedding(regions: AnnData, components: Components, color: Sequence[str]) -> Figure:
+    views = [key for key in (components.key, UMAP) if key in regions.obsm]
+    keys = list(dict.fromkeys([*color, slots.MEAN_METHYLATION, slots.N_SITES]))
+    panels = [(views[0], keys[0])] * (len(views) - 1) + [(views[-1], key) for key in keys]
+    colors = {key: annotation(regions, key) for key in keys}
+    longest = text_inches([*keys, *(name for found in colors.values() for name in found.categories or ())])
+    n_columns = 2 if longest < 1.3 else 1
+    n_rows = -(-len(panels) // n_columns)
     figure = new_figure((PAGE_WIDTH, 2.5 * n_rows))
-    for number, (basis, key) in enumerate(panels, start=1):
-        ax = tidy(figure.add_subplot(n_rows, 2, number))
-        x, y = np.pad(bases[basis], ((0, 0), (0, 1)))[:, :2].T
-        colors = annotation(regions, key)
-        ax.scatter(x, y, c=colors.colors, **point_style(len(x)))
-        label(ax, x=f"{basis} 1", y=f"{basis} 2", title=key)
-        if colors.scale is not None:
-            colorbar(colors.scale, "", ax=ax)
-        else:
-            legend(ax, colors.categories or {}, marker="s")
+    for number, (view, key) in enumerate(panels, start=1):
+        ax = tidy(figure.add_subplot(n_rows, n_columns, number))
+        points, names = np.pad(regions.obsm[view], ((0, 0), (0, 1))), component_titles(regions, view)
+        ax.scatter(points[:, 0], points[:, 1], c=colors[key].colors, **point_style(len(points)))
+        label(ax, x=names[0], y=names[1])
+        draw_key(ax, colors[key])
     return figure

@@ -1,52 +1,31 @@
-"""What an analysis gives, and the files that hold it."""
+"""What an analysis gives."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
 
+import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._data.record import step_parameters
+from .._data import slots
+from .._data.embedding import uns_key
+from .._data.record import settings, step_parameters
+from ..pl._scales import Measure
 
 CELL = "cell"
 """The heading of the cells' names in tables."""
-PAGE = "report.html"
-CLONE_OUTPUTS = {
-    "copy_number.bed": "Each cell's gains and losses, with the log2 ratio in the last column.",
-    "lineage.nwk": "The tree of descent in Newick format, with its support in percent.",
-    "copy_number.png": "Heat map of gains and losses.",
-    "lineage.png": "The tree of descent.",
-}
-ON_REQUEST = {
-    "genes.h5ad": "Cells x genes: counts, gene scores, and each cell's score for each list of markers.",
-    **{
-        f"regions_{context}.h5ad": f"Cells x regions in the context {context}, with their own embedding."
-        for context in ("CG", "CH", "CHG", "CHH", "GC")
-    },
-    **CLONE_OUTPUTS,
-}
-OUTPUTS = {
-    PAGE: "This page.",
-    "windows.h5ad": "Cells x sliding windows: counts, variances, the dendrogram and the beta mixture.",
-    "regions.h5ad": "Cells x variable regions: counts, residuals, the embedding and any clusters.",
-    "cells.tsv": "Each cell's quality metrics and groups, and every column of the sample sheet.",
-    "variable_regions.bed": "The regions by which the cells were embedded.",
-    "highly_variable_windows.bed": "The windows with the highest variance between cells.",
-    "subset_specific_regions.bed": "Windows in which the cells fall into a methylated and an unmethylated subset.",
-    "markers.tsv": "Each cluster's markers among the variable regions.",
-    "qc.png": "Quality control.",
-    "highly_variable_sites.png": "Mean against variance of the windows.",
-    "variable_regions.png": "Heat map of cells x regions.",
-    "locus.png": "The cells along one of the best regions.",
-    "dendrogram.png": "Tree of the cells.",
-    "distances.png": "Distances between the cells.",
-    "embedding.png": "The embedding of the cells.",
-    "doublets.png": "The cells' doublet scores.",
-    "memberships.png": "The cells' states in subset-specific windows.",
-    "beta_mixture.png": "The mixture in the best subset-specific window.",
-    "markers.png": "Methylation of each cluster at its top markers.",
-    **ON_REQUEST,
-}
+UMAP = "X_umap"
+
+
+@dataclass(frozen=True)
+class Components:
+    """The cells' components, their key in `.obsm`, and how many are more than noise."""
+
+    scores: np.ndarray
+    key: str
+    n_signal: int
 
 
 @dataclass(frozen=True)
@@ -54,7 +33,8 @@ class Results:
     """`every_cell` has the cells as they were read. `regions` and `markers` are None if their step was skipped.
 
     Of the cells' columns, `found` are the metrics and results. The rest are the user's, and may be private: only
-    `color` and `batch`, which the user named, are to be shown. `further` holds other results by their files' names.
+    `color` and `batch`, which the user named, are to be shown. `left_out` gives the reason for each dropped cell.
+    `others` holds the regions of further contexts, and `genes` the scores behind the clusters' names.
     """
 
     every_cell: AnnData
@@ -64,7 +44,13 @@ class Results:
     found: Sequence[str]
     color: Sequence[str]
     batch: Sequence[str]
-    further: Mapping[str, AnnData] = field(default_factory=dict)
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    others: Mapping[str, AnnData] = field(default_factory=dict)
+    genes: AnnData | None = None
+
+    @property
+    def context(self) -> str:
+        return str(settings(self.windows)[slots.CONTEXT])
 
     @property
     def shown(self) -> list[str]:
@@ -74,5 +60,59 @@ class Results:
     @property
     def regions_hold(self) -> bool:
         """Whether the variable regions follow structure that holds across the genome."""
-        step = {} if self.regions is None else step_parameters(self.regions, "variable_regions")
-        return bool(step.get("structure_found"))
+        return self.regions is not None and bool(
+            step_parameters(self.regions, "variable_regions").get("structure_found")
+        )
+
+    @property
+    def has_markers(self) -> bool:
+        return self.markers is not None and len(self.markers) > 0
+
+    @cached_property
+    def best_markers(self) -> pd.DataFrame:
+        """The markers by strength, with the clusters taking turns. Those in `marker_direction` come first."""
+        assert self.markers is not None
+        ranked = self.markers.sort_values("score", key=np.abs, ascending=False, kind="stable")
+        is_closed = (ranked["score"] > 0) == (marker_direction(self.context) == "lower")
+        turns = ranked.groupby(["group", is_closed], observed=True).cumcount()
+        return ranked.iloc[np.lexsort((turns, is_closed))].reset_index(drop=True)
+
+    @cached_property
+    def cluster_names(self) -> dict[str, str | None]:
+        """Each cluster's type: by its marker genes, or else the one that a reference gives most of its cells."""
+        if slots.CLUSTER not in self.found:
+            return {}
+        keys = [key for key in (slots.MARKER_TYPE, slots.PREDICTED_TYPE) if key in self.found]
+        names = {}
+        for cluster, cells in self.windows.obs.groupby(slots.CLUSTER, observed=True):
+            counts = (cells[key].value_counts() for key in keys)
+            names[str(cluster)] = next((str(n.idxmax()) for n in counts if n.max() > len(cells) / 2), None)
+        return names
+
+    def cluster_title(self, cluster: str) -> str:
+        name = self.cluster_names[cluster]
+        return cluster if name is None else f"{cluster} ({name})"
+
+    @cached_property
+    def components(self) -> Components | None:
+        """Those behind the clusters."""
+        if self.regions is None:
+            return None
+        key = slots.X_JOINT if slots.X_JOINT in self.regions.obsm else slots.X_PCA
+        n_signal = int(self.regions.uns[uns_key(key)][slots.N_SIGNAL])
+        return Components(np.asarray(self.regions.obsm[key]), key, n_signal)
+
+
+def singlet_clusters(adata: AnnData) -> pd.Series:
+    """The clusters without flagged doublets, which would blur markers, names and tracks. One cluster stays whole."""
+    return adata.obs[slots.CLUSTER].mask(adata.obs[slots.PREDICTED_DOUBLET] & (adata.obs[slots.CLUSTER].nunique() > 1))
+
+
+def marker_direction(context: str) -> Literal["lower", "higher"]:
+    """How a cluster differs at its active genes and enhancers."""
+    return "higher" if context == "GC" else "lower"
+
+
+def quantity(context: str) -> str:
+    """What the calls of a context measure."""
+    return "CpG methylation" if context == "CG" else Measure(context).name

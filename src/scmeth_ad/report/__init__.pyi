@@ -1,0 +1,9 @@
+from ._figures import draw_figures as draw_figures
+from ._figures import fix_colors as fix_colors
+from ._loci import marker_loci as marker_loci
+from ._page import render as render
+from ._pictures import pictures_of as pictures_of
+from ._results import CELL as CELL
+from ._results import Results as Results
+from ._results import marker_direction as marker_direction
+from ._results import singlet_clusters as singlet_clusters
