@@ -121,11 +121,12 @@ def level_split(levels: np.ndarray) -> tuple[float, float]:
     return max(1 - within, 0.0), float(-np.log(within) * np.sqrt(n_cells - 3) / 1.1)
 
 
-def add_sums(
-    tile: Tile, sites: np.ndarray, levels: np.ndarray, leverages: np.ndarray, weights: np.ndarray, sums: np.ndarray
-) -> None:
-    """Add a tile to its cells' rows of `sums`. `sites` holds each call's place in `levels` and `leverages`."""
-    _add_sums(tile.rows, tile.indptr, tile.methylated, tile.unmethylated, sites, levels, leverages, weights, sums)
+def add_sums(tile: Tile, of_sites: np.ndarray, weights: np.ndarray, sums: np.ndarray) -> None:
+    """Add a tile to its cells' rows of `sums`.
+
+    `of_sites` holds for each call its site's level and leverage, and whether the site counts.
+    """
+    _add_sums(tile.rows, tile.indptr, tile.methylated, tile.unmethylated, of_sites, weights, sums)
 
 
 @kernel
@@ -134,21 +135,19 @@ def _add_sums(
     indptr: np.ndarray,
     methylated: np.ndarray,
     unmethylated: np.ndarray,
-    sites: np.ndarray,
-    levels: np.ndarray,
-    leverages: np.ndarray,
+    of_sites: np.ndarray,
     weights: np.ndarray,
     sums: np.ndarray,
 ) -> None:
     for cell in range(len(rows)):
         s0 = s1 = s2 = s3 = s4 = r0 = r1 = r2 = squares = own = 0.0
         for call in range(np.uint64(indptr[cell]), np.uint64(indptr[cell + 1])):
-            level, weight = levels[np.uint64(sites[call])], weights[call]
+            level, weight = of_sites[call, 0], weights[call] * of_sites[call, 2]
             residual, square = methylated[call] / (methylated[call] + unmethylated[call]) - level, level * level
             s0, s1, s2 = s0 + weight, s1 + weight * level, s2 + weight * square
             s3, s4 = s3 + weight * square * level, s4 + weight * square * square
             weighted = weight * residual
             r0, r1, r2 = r0 + weighted, r1 + weighted * level, r2 + weighted * square
-            squares, own = squares + weighted * residual, own + weight * leverages[np.uint64(sites[call])]
+            squares, own = squares + weighted * residual, own + weight * of_sites[call, 1]
         for place, value in enumerate((s0, s1, s2, s3, s4, r0, r1, r2, squares, own)):
             sums[rows[cell], place] += value

@@ -82,11 +82,10 @@ def _cell_sums(calls: Calls, sites: SitePrior, dependence: Dependence, n_jobs: i
 
 def _sum_cells(sites: SitePrior, dependence: Dependence, stripe: Stripe) -> np.ndarray:
     keys, table = stripe.sites.keys, site_table(stripe.sites)
-    levels, leverages = sites.levels(table), sites.leverages(table)
     # A cell's sex must not move its level.
-    owned = ((keys >= stripe.start) & (keys < stripe.stop) & stripe.calls.is_autosomal(keys)).astype(np.float64)
+    owned = (keys >= stripe.start) & (keys < stripe.stop) & stripe.calls.is_autosomal(keys)
+    of_sites = np.column_stack([sites.levels(table), sites.leverages(table), owned])
     sums = np.zeros((stripe.calls.n_cells, cells.N_SUMS))
     for tile in stripe.tiles():
-        numbers = stripe.sites.index.number(tile.keys)
-        cells.add_sums(tile, numbers, levels, leverages, dependence.call_weights(tile) * owned[numbers], sums)
+        cells.add_sums(tile, of_sites.take(stripe.sites.index.number(tile.keys), axis=0), dependence.call_weights(tile), sums)
     return sums

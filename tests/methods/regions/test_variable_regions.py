@@ -131,6 +131,23 @@ def test_order_of_cells_chunks_and_threads_do_not_matter(cells, result):
     np.testing.assert_allclose(other.obsm["X_pca"][::-1], result.obsm["X_pca"], atol=1e-3)
 
 
+@pytest.mark.usefixtures("tiny_chunks")
+def test_fragments_that_are_read_again_give_the_same(cells, result, monkeypatch):
+    monkeypatch.setattr("scmeth_ad._methods.regions.fragments.HELD_CALLS", 0)
+    pd.testing.assert_frame_equal(scm.pp.variable_regions(cells, copy=True).var, result.var, rtol=1e-4)
+
+
+def test_a_sample_of_cells_finds_regions_for_all(monkeypatch):
+    monkeypatch.setattr("scmeth_ad._methods.regions.discovery.HELD_CALLS", 0)
+    monkeypatch.setattr("scmeth_ad._methods.selection.FITTED_CELLS", 60)
+    monkeypatch.setattr("scmeth_ad._model.fitting._SAMPLED_CELLS", 40)
+    cells = scm.datasets.simulate(120, chrom_sizes=[2_000_000], n_regions=60)
+    found = embedded(cells)
+    assert found.n_obs == 120
+    assert rand_index(found) > 0.95
+    assert embedded(cells[::-1]).var_names.tolist() == found.var_names.tolist()
+
+
 def test_a_store_gives_the_same_and_both_can_be_saved(tmp_path):
     scm.datasets.simulate(40, chrom_sizes=[1_000_000] * 2, n_regions=50, path=tmp_path / "calls")
     order = np.random.default_rng(0).permutation(40)

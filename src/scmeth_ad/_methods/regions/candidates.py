@@ -166,5 +166,5 @@ def _sum_windows(
                 total += values[high]
                 high += one
             columns[found], sums[found] = window, total
-            found += high > low
+            found += bool(high > low)
         indptr[cell + 1] = found

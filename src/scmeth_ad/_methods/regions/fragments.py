@@ -68,7 +68,8 @@ class _Reader:
             seen = expectation.describe(tile)
             of_calls = tile.rows, tile.indptr, tile.keys, seen.sites, seen.weights, seen.residuals
             count = _join_calls(*of_calls, *sites, scales, reach, count, spans, bins, values)
-        return Stretch(*keys, starts[new], *spans[:, self.order], bins[:count], values[:count])
+        firsts, stops = spans[:, self.order]
+        return Stretch(*keys, starts[new], firsts, stops, bins[:count], values[:count])
 
 
 class FragmentSource:
@@ -129,17 +130,22 @@ def _join_calls(
     one = np.uint64(1)
     for cell in range(len(rows)):
         first, stop, scale = np.uint64(indptr[cell]), np.uint64(indptr[cell + 1]), scales[rows[cell]]
-        spans[0, rows[cell]], run_start, total, weight = count, keys[first] if first < stop else 0, 0.0, 0.0
+        joined, run_start, total, weight = np.uint64(count), keys[first] if first < stop else 0, 0.0, 0.0
+        # Arithmetic in place of branches, which the processor could not predict.
         for call in range(first, stop):
-            # Arithmetic in place of branches, which the processor could not predict.
             after = min(call + one, stop - one)
             total, weight = total + weights[call] * residuals[call], weight + weights[call]
-            middle = site_bins[np.uint64(sites[(first + call) >> one])]
-            bins[np.uint64(count)], values[np.uint64(count)] = middle, complex(total * scale, weight)
-            is_gap = (keys[after] - keys[call] > reach) | (after == call)
-            ends = is_gap | (keys[after] - run_start > reach) & (site_starts[np.uint64(sites[after])] > keys[call])
-            run_start += (keys[after] - run_start) * is_gap
-            count, first = count + (ends & (middle >= 0)), max(first, after * np.uint64(ends))
+            bins[joined], values[joined] = sites[(first + call) >> one], complex(total * scale, weight)
+            ends = (keys[after] - keys[call] > reach) | (after == call)
+            run_start += (keys[after] - run_start) * ends
+            if keys[after] - run_start > reach:
+                ends = site_starts[np.uint64(sites[after])] > keys[call]
+            joined, first = joined + np.uint64(ends), max(first, after * np.uint64(ends))
             total, weight = total * (not ends), weight * (not ends)
+        spans[0, rows[cell]] = count
+        for fragment in range(np.uint64(count), joined):
+            number = site_bins[np.uint64(bins[fragment])]
+            bins[np.uint64(count)], values[np.uint64(count)] = number, values[fragment]
+            count += number >= 0
         spans[1, rows[cell]] = count
     return count
