@@ -21,8 +21,6 @@ from ..tl._dendrogram import Axis, stored_tree, tree_of
 from ._colors import Annotation, annotation, annotations
 from ._style import counted
 
-MAX_CELLS = 5000
-"""The most cells that `scmeth run` clusters pairwise."""
 SUBSAMPLE = 2000
 """The most cells that a figure clusters unasked. It has 600 rows, and 5,000 cells take six times as long."""
 
