@@ -100,3 +100,12 @@ def test_what_a_batch_keeps_does_not_grow_with_cells_times_contigs(tmp_path):
     calls = get_calls(anndata_from_sources(random_cells(100, 500, n_chroms=1000), store=tmp_path / "store", n_jobs=1))
     kept = sum(file.stat().st_size for file in (tmp_path / "store").glob("batches/*/pages/c/*/*"))
     assert 0 < kept < calls.n_cells * len(calls.genome.names) / 10
+
+
+def test_held_calls_have_their_sites_numbers_however_they_are_cut(tiny_chunks):
+    stripe = stripes.Stripe(get_calls(anndata_from_sources(random_cells(12, 200, length=300))), 0, 2**40)
+    sites, tiles = stripe.sites, list(stripe.tiles())
+    assert len(tiles) > 2
+    for tile in tiles:
+        for keys in (tile.keys, tile.keys[5:40], tile.keys[3:], tile.keys[::2], tile.keys[:0], tile.keys[7:].copy()):
+            np.testing.assert_array_equal(sites.keys[sites.index.number(keys)], keys)

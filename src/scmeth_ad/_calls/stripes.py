@@ -20,12 +20,13 @@ from .._genome.sites import SiteSums
 from .._genome.tile import Tile, stack
 from .._support.parallel import map_ordered, n_workers
 from .base import Calls, index_tiles
+from .held_sites import HeldSites
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-STRIPE_CALLS = 2**20
-"""Calls in a stripe of a small data set."""
+STRIPE_CALLS = 2**19
+"""Calls in a stripe of a small data set: its sites then stay in the processor's cache."""
 MAX_STRIPES = 128
 """Larger data sets get fuller stripes, because each stripe visits every cell, and more only once these are full."""
 HELD_CALLS = 3 * 2**22
@@ -65,7 +66,8 @@ class Stripe:
     @cached_property
     def sites(self) -> SiteSums:
         """Sums over all cells at each covered site, margins included."""
-        return SiteSums.of(index_tiles(self.tiles()), self.tiles())
+        tiles = self.tiles()
+        return SiteSums.of(index_tiles(tiles) if self._held is None else HeldSites(self._held), self.tiles())
 
 
 def stripe_bounds(calls: Calls, *, stacked: bool = False) -> np.ndarray:
