@@ -9,8 +9,9 @@ from anndata import AnnData
 from threadpoolctl import threadpool_limits
 
 from .._data import slots
+from .._data.batches import batch_numbers
 from .._data.record import record_step, writable
-from .._data.selection import column, groups_of, name_order
+from .._data.selection import column, name_order
 from .._data.source import Source
 from .._genome.chromosomes import some_names, split_keys
 from .._methods.copy_number.coverage import AUTOSOME, bin_coverage
@@ -81,7 +82,7 @@ def copy_number(
     source = Source.of_calls(adata, n_jobs)
     size = whole_number("size", size, minimum=10_000, maximum=10**9)
     normal = _reference_mask(adata, reference)
-    batches = np.zeros(adata.n_obs) if batch_key is None else np.asarray(groups_of(adata, batch_key).codes)
+    batches = batch_numbers(adata, batch_key)
     if adata.n_obs < 3 or not source.calls.n_calls:
         raise TooLittleDataError("Copy number compares cells with each other, and needs at least 3 with calls.")
     order = name_order(adata.obs_names)

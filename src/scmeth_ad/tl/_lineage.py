@@ -8,6 +8,7 @@ from anndata import AnnData
 from threadpoolctl import threadpool_limits
 
 from .._data import slots
+from .._data.batches import batch_names
 from .._data.record import is_non_cpg, record_step, settings, writable
 from .._data.selection import groups_of, name_order, require_labels
 from .._data.source import Source
@@ -96,7 +97,7 @@ def lineage(
     _require_size(len(rows), n_jobs)
     if n_clusters is not None:
         n_clusters = whole_number("n_clusters", n_clusters, maximum=len(rows))
-    columns = [groupby] if isinstance(groupby, str) else list(groupby or ())
+    columns = batch_names(groupby)
     groups = _indicators(adata, columns)[rows]
     excluded = () if exclude_chroms is None else listed_names(exclude_chroms)
 

@@ -18,6 +18,7 @@ from .._support.docstrings import documented
 from .._support.log import warn
 from .._support.memory import require_memory
 from ._comparison import Covariates, Groups, Planner
+from ._contexts import activity_sign
 
 _NULL_SCORES, _MAX_RELABELLINGS = 200_000, 2000  # few variables need more relabellings for small p-values
 
@@ -33,7 +34,7 @@ def rank_regions_groups(
     batch_key: str | None = None,
     covariates: Covariates = None,
     mask_var: MaskVar = None,
-    direction: Literal["both", "lower", "higher"] = "lower",
+    direction: Literal["both", "lower", "higher"] | None = None,
     n_top: int | None = None,
     min_cells: int = 3,
     adjust_global: bool = True,
@@ -67,8 +68,8 @@ def rank_regions_groups(
     mask_var
         The variables to test, or the name of such a mask in `.var`. By default all.
     direction
-        What ranks first: the variables where the group is `"lower"`, as its active genes and enhancers are, those
-        where it is `"higher"`, or `"both"`. P-values are two-sided in any case.
+        What ranks first: the variables where the group is `"lower"`, those where it is `"higher"`, or `"both"`. By
+        default it is the way of active genes and enhancers: lower, but higher in GpC. P-values are two-sided.
     n_top
         Keep only this many variables for each group. Q-values still count all.
     min_cells
@@ -100,7 +101,8 @@ def rank_regions_groups(
     >>> adata.uns["rank_genes_groups"]["names"].dtype.names
     ('type_0', 'type_1', 'type_2')
     """
-    check_choice("direction", direction, ("both", "lower", "higher"))
+    check_choice("direction", direction, (None, "both", "lower", "higher"))
+    direction = direction or ("higher" if activity_sign(adata) > 0 else "lower")
     source, columns = Source.of_variables(adata, n_jobs), chosen_variables(adata, mask_var)
     n_kept = len(columns) if n_top is None else min(whole_number("n_top", n_top), len(columns))
     keys = {"sample_key": sample_key, "batch_key": batch_key}

@@ -331,6 +331,13 @@ def test_options_of_the_ranking_and_its_table(windows):
     assert "k" not in result.uns
 
 
+def test_markers_of_accessibility_are_high(windows):
+    adata = windows.copy()
+    adata.uns["scmeth"]["context"] = "GC"
+    scm.tl.rank_regions_groups(adata, "cell_type")
+    assert (scm.get.markers(adata, n_top=3)["difference"] > 0).all()
+
+
 def test_markers_are_low_carry_genes_and_leave_with_their_cells(windows):
     adata = windows.copy()
     scm.tl.annotate(adata, adata.uns["truth"]["regions"][["chrom", "start", "end"]].assign(name=[*map(str, range(30))]))
