@@ -40,7 +40,7 @@ def differential_variability(
 
     .. math:: 2 (1 - F)\, m (1 - m),
 
-    however deeply it was read. The test is a quasi-likelihood ratio of one :math:`F` against two, with a mean for each
+    however deeply it was read. The two sides' :math:`F` are compared by their standard errors, with a mean for each
     side and cells as the units.
 
     Parameters

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import plain
 import pytest
-from scipy.optimize import minimize_scalar
 
 import scmeth_ad as scm
 
@@ -17,10 +16,7 @@ def plain_test(sides):
     def chances(m, f):
         return np.array([m * m + f * m * (1 - m), 2 * (1 - f) * m * (1 - m), (1 - m) ** 2 + f * m * (1 - m)])
 
-    def misfit(fs):
-        return -2 * sum((side @ np.log(chances(m, f))).sum() for side, m, f in zip(sides, means, fs, strict=True))
-
-    common = minimize_scalar(lambda f: misfit([f, f]), bounds=(0, 1), options={"xatol": 1e-9}).x
+    common = np.average(own, weights=[len(side) * m * (1 - m) for side, m in zip(sides, means, strict=True)])
     variances, shown, showing = [], [], []
     for side, m in zip(sides, means, strict=True):
         influence = ((1 - common) * (1 - 2 * m) * np.array([1, 0.5, 0]) - [0, 0.5, 0]) / (m * (1 - m))
@@ -29,8 +25,7 @@ def plain_test(sides):
         showing.append((len(side) - 1) * 2 * min(m, 1 - m) + 1)
         shown.append((showing[-1] - 1) * (side @ influence).var() / trinomial + 1)
     shares = np.maximum(np.divide(shown, showing), sum(shown) / sum(showing))
-    squared = min((misfit([common] * 2) - misfit(own)) * sum(variances), (own[0] - own[1]) ** 2) / (shares @ variances)
-    return *own, np.sign(own[0] - own[1]) * np.sqrt(max(squared, 0))
+    return *own, (own[0] - own[1]) / np.sqrt(shares @ variances)
 
 
 def shares_of_pairs(shares, paired):

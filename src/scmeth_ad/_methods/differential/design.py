@@ -188,7 +188,8 @@ def _relabelled(targets: ndarray, strata: ndarray, paired: ndarray | None, limit
     """The true labelling and up to `limit` others, of which none repeats or mirrors another.
 
     Units are shuffled within their stratum. Where that is one sample, its difference or trend changes sign instead.
-    Labellings that share most of their variance with the true one carry its signal, and are the last to be taken.
+    Labellings that share most of their variance with the true one carry its signal, and are the last to be taken:
+    otherwise the ages of six donors lose a fifth of their recall.
     """
     rng, drawn = np.random.default_rng(seed), np.tile(targets, (20 * limit, 1, 1))
     for stratum in np.unique(strata):

@@ -8,7 +8,6 @@ dispersion F, as one would compare the inbreeding coefficients of two population
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import xlogy
 
 from ..._support.jit import kernel
 from .projection import TINY
@@ -79,33 +78,20 @@ def compare_dispersions(sums: np.ndarray, min_cells: int) -> Dispersions:
 def _scores(
     n: np.ndarray, own: np.ndarray, a: np.ndarray, b: np.ndarray, aa: np.ndarray, ab: np.ndarray, bb: np.ndarray
 ) -> np.ndarray:
-    """The signed root of a trinomial statistic, over the share of the trinomial scatter that the cells have."""
+    """The difference in F over its error: the trinomial one at the common F, times the share that the cells show."""
     mean = a + b / 2
-    binomial, seen = mean * (1 - mean), np.stack([a, b, 1 - a - b]).clip(0, 1)
-    slopes = binomial * np.array([1, -2, 1])[:, None, None]
-
-    def expected(dispersion: np.ndarray) -> np.ndarray:
-        return np.stack([mean**2, 2 * binomial, (1 - mean) ** 2]) + slopes * dispersion.clip(0, 1 - TINY)
-
-    low, high = own.min(axis=0), own.max(axis=0)
-    for _ in range(20):
-        common = (low + high) / 2
-        rising = (n * seen * slopes / expected(common)).sum(axis=(0, 1)) > 0
-        low, high = np.where(rising, common, low), np.where(rising, high, common)
-    null = expected(common)
-    deviance = 2 * (n * xlogy(seen, expected(own) / null)).sum(axis=(0, 1))
-
+    binomial = mean * (1 - mean)
+    common = np.average(own, axis=0, weights=n * binomial).clip(0, 1 - TINY)
+    both, discordant = mean**2 + common * binomial, 2 * binomial * (1 - common)
     # A cell moves its side's estimate of F by on_a a + on_b b, less a constant.
     on_a = (1 - common) * (1 - 2 * mean) / binomial
     on_b = on_a / 2 - 1 / (2 * binomial)
-    centre = on_a * null[0] + on_b * null[1]
-    trinomial = np.maximum(on_a**2 * null[0] + on_b**2 * null[1] - centre**2, TINY)
+    centre = on_a * both + on_b * discordant
+    trinomial = np.maximum(on_a**2 * both + on_b**2 * discordant - centre**2, TINY)
     scatter = on_a**2 * aa + 2 * on_a * on_b * ab + on_b**2 * bb - (on_a * a + on_b * b) ** 2
     # Where one kind of call is rare, few cells show the scatter.
     showing = (n - 1) * 2 * np.minimum(mean, 1 - mean)
     shown = showing * scatter / trinomial + _PRIOR_CELLS
+    # With only a side's own share, or only the pooled one, shuffled neurons give 7 to 15 times as many p < 0.001.
     share = np.maximum(shown / (showing + _PRIOR_CELLS), shown.sum(axis=0) / (showing + _PRIOR_CELLS).sum(axis=0))
-    variances, gap = trinomial / n, own[0] - own[1]
-    # The deviance overstates a side with no discordant pair, and Pearson's statistic one with a rare outlier.
-    squared = np.minimum(deviance * variances.sum(axis=0), gap**2) / (share * variances).sum(axis=0)
-    return np.sign(gap) * np.sqrt(np.maximum(squared.round(9), 0))
+    return ((own[0] - own[1]) / np.sqrt((share * trinomial / n).sum(axis=0))).round(9)
