@@ -119,6 +119,17 @@ def test_published_variance_and_its_bootstrap_follow_the_formulas(small):
             np.testing.assert_allclose(bounds, np.quantile(values, [0.025, 0.975]), rtol=1e-6, atol=1e-12)
 
 
+def test_shared_draws_of_many_cells_give_the_intervals_of_the_plain_bootstrap(monkeypatch):
+    adata = binomial_cells(np.random.default_rng(0).beta(3, 2, (150, 20)), 12)
+    shared = scm.tl.cell_variance(adata, copy=True).var
+    monkeypatch.setattr(variance, "_EXACT_CELLS", 150)
+    exact = scm.tl.cell_variance(adata, copy=True).var
+    np.testing.assert_array_equal(shared["cell_variance"], exact["cell_variance"])
+    for name in ("cell_variance", "pooled_mean_variance"):
+        widths = [(var[f"{name}_upper"] - var[f"{name}_lower"]).mean() for var in (shared, exact)]
+        assert widths[0] == pytest.approx(widths[1], rel=0.05)
+
+
 def test_rounding_error_gives_no_prior():
     np.testing.assert_array_equal(published_posteriors(*np.array([[3.0], [3.0], [9.0], [2.0]])), [[3], [6]])
 

@@ -20,6 +20,11 @@ ESTIMATES = (
 )
 LAYERS = {"posterior_mean": np.float32, "posterior_variance": np.float32}
 _LARGEST_VARIANCE = 0.25  # of rates between 0 and 1
+_EXACT_CELLS = 128
+"""Regions with more cells share the draws for the next power of two, as drawing takes four times as long as the rest.
+
+A sample's size then varies by a few percent, as in the Poisson bootstrap, and its mean's variance is scaled for that.
+"""
 
 
 @dataclass(frozen=True)
@@ -90,75 +95,72 @@ def random_effects(indptr: np.ndarray, effects: Effects, n_samples: int, seed: i
 
     The draws depend only on the seed and on the region's number of cells, which are ranked by their values.
     """
-    n_cells = np.diff(indptr)
-    estimates = np.full((len(n_cells), len(ESTIMATES)), np.nan)
-    alone = n_cells == 1
-    estimates[alone, 0], estimates[alone, 4] = (v[indptr[:-1][alone]] for v in (effects.level, effects.level_variance))
+    n_cells, weight = np.diff(indptr), effects.weight
+    regions, estimates = np.repeat(np.arange(len(n_cells)), n_cells), np.full((len(n_cells), len(ESTIMATES)), np.nan)
+
+    def means(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        totals = np.bincount(regions, weights, len(n_cells))
+        return np.bincount(regions, weights * values, len(n_cells)) / np.where(n_cells > 0, totals, np.nan)
+
+    deviation = effects.deviation - means(effects.deviation, weight)[regions]
+    terms = [1, deviation, deviation**2 - effects.noise, weight * effects.noise, effects.gain, weight * effects.gain]
+    ranks = np.lexsort((effects.level, weight, effects.deviation, regions))
+    terms = [*(weight * term for term in terms), 1 / n_cells[regions]]
+    cells = indptr, np.column_stack(terms)[ranks], effects.level_variance[ranks]
+    sizes = np.where(n_cells > _EXACT_CELLS, 2 ** np.frexp(n_cells - 1)[1], n_cells)
     at_once = max(1, BLOCK_ENTRIES // (n_samples + 1))
-    for size in np.unique(n_cells[n_cells > 1]).tolist():
-        alike = np.flatnonzero(n_cells == size)
-        for regions in np.split(alike, range(at_once, len(alike), at_once)):
-            cells = indptr[regions, None] + np.arange(size)
-            ranks = np.lexsort([values[cells] for values in (effects.level, effects.weight, effects.deviation)])
-            cells = np.take_along_axis(cells, ranks, axis=1)
-            estimates[regions] = _estimate(Effects(*(v[cells] for v in vars(effects).values())), n_samples, seed)
+    for size in np.unique(sizes[sizes > 1]).tolist():
+        alike = np.flatnonzero(sizes == size)
+        for some in np.split(alike, range(at_once, len(alike), at_once)):
+            parts = []
+            for counts in resamples(size, n_samples, seed):
+                parts.append(np.empty((2, len(some), counts.shape[1])))
+                _solve(*cells, some, counts, np.empty((len(terms), counts.shape[1])), *parts[-1])
+            estimates[some, 1:] = np.hstack([*map(_with_interval, np.concatenate(parts, axis=2))])
+    estimates[:, 0] = means(effects.level, 1 / (effects.level_variance + np.nan_to_num(estimates[regions, 1])))
+    estimates[n_cells == 1, 4] = effects.level_variance[indptr[:-1][n_cells == 1]]
     return estimates
 
 
 def resamples(n_cells: int, n_samples: int, seed: int) -> Iterator[np.ndarray]:
     """Cells x samples, in parts: how often each cell is drawn. An extra first sample has every cell once."""
     rng, at_once = np.random.default_rng([seed, n_cells]), max(1, BLOCK_ENTRIES // n_cells)
-    yield np.ones((n_cells, 1))
+    yield np.ones((n_cells, 1), np.float32)
     for done in range(0, n_samples, at_once):
         width = min(at_once, n_samples - done)
         places = rng.integers(0, n_cells, (width, n_cells)) * width + np.arange(width)[:, None]
-        yield np.bincount(places.ravel(), minlength=n_cells * width).reshape(n_cells, width).astype(float)
+        yield np.bincount(places.ravel(), minlength=n_cells * width).reshape(n_cells, width).astype(np.float32)
 
 
-def _estimate(cells: Effects, n_samples: int, seed: int) -> np.ndarray:
-    """`ESTIMATES` from regions x cells."""
-    weight = cells.weight
-    deviation = cells.deviation - np.average(cells.deviation, axis=1, weights=weight, keepdims=True)
-    terms = [1, deviation, deviation**2 - cells.noise, weight * cells.noise, cells.gain, weight * cells.gain]
-    weighted = np.stack([weight * term for term in terms], axis=2)
-    parts = []
-    for counts in resamples(weight.shape[1], n_samples, seed):
-        found = np.empty((2, len(weight), counts.shape[1]))
-        _solve(weighted, counts, cells.level_variance, np.empty((len(terms), counts.shape[1])), *found)
-        parts.append(found)
-    between, of_mean = np.concatenate(parts, axis=2)
-    mean = np.average(cells.level, axis=1, weights=1 / (cells.level_variance + between[:, :1]))
-    return np.column_stack([mean, *_with_interval(between), *_with_interval(of_mean)])
-
-
-def _with_interval(samples: np.ndarray) -> list[np.ndarray]:
+def _with_interval(samples: np.ndarray) -> np.ndarray:
     """The first column, and the 2.5% and 97.5% quantiles of the rest. Sorting is quicker than `np.quantile`."""
     ranked = np.sort(samples[:, 1:], axis=1) if samples.shape[1] > 1 else np.full_like(samples, np.nan)
-    found = [samples[:, 0]]
-    for place in np.array([0.025, 0.975]) * (ranked.shape[1] - 1):
-        below, above = ranked[:, int(place)], ranked[:, int(np.ceil(place))]
-        found.append(below + (above - below) * (place % 1))
-    return found
+    places = np.array([0.025, 0.975]) * (ranked.shape[1] - 1)
+    below, above = ranked[:, places.astype(int)], ranked[:, np.ceil(places).astype(int)]
+    return np.column_stack([samples[:, 0], below + (above - below) * (places % 1)])
 
 
 @kernel
 def _solve(
+    indptr: np.ndarray,
     terms: np.ndarray,
-    counts: np.ndarray,
     variances: np.ndarray,
+    regions: np.ndarray,
+    counts: np.ndarray,
     sums: np.ndarray,
     between: np.ndarray,
     of_mean: np.ndarray,
 ) -> None:
     n_samples = counts.shape[1]
-    for region in range(len(variances)):
+    for region in range(len(regions)):
+        first, stop = indptr[regions[region]], indptr[regions[region] + 1]
         for term in range(len(sums)):
             total = sums[term]
             for sample in range(n_samples):
                 total[sample] = 0.0
-        for cell in range(len(counts)):
+        for cell in range(first, stop):
             for term in range(len(sums)):
-                total, drawn, value = sums[term], counts[cell], terms[region, cell, term]
+                total, drawn, value = sums[term], counts[cell - first], terms[cell, term]
                 for sample in range(n_samples):
                     total[sample] += drawn[sample] * value
         tau2, total, squares = between[region], sums[0], of_mean[region]
@@ -168,11 +170,11 @@ def _solve(
             scale = sums[4, sample] - sums[5, sample] / weight
             tau2[sample] = excess / scale if excess > 0 and scale > 0 else 0.0
             total[sample] = squares[sample] = 0.0
-        for cell in range(len(counts)):
-            variance, drawn = variances[region, cell], counts[cell]
+        for cell in range(first, stop):
+            variance, drawn = variances[cell], counts[cell - first]
             for sample in range(n_samples):
                 weight = 1 / (variance + tau2[sample])
                 total[sample] += drawn[sample] * weight
                 squares[sample] += drawn[sample] * weight * weight * variance
         for sample in range(n_samples):
-            squares[sample] /= total[sample] * total[sample]
+            squares[sample] *= sums[6, sample] / (total[sample] * total[sample])
