@@ -199,7 +199,7 @@ def variance(options: argparse.Namespace) -> None:
     }
     rows = []
     for name, arguments in cases.items():
-        adata = two_types(120, 0, chrom_sizes=[20_000 * n_regions], coverage=0.15, **arguments)
+        adata = two_types(120, 500, chrom_sizes=[20_000 * n_regions], coverage=0.15, **arguments)
         scm.pp.region_counts(adata, adata.uns["truth"]["regions"][["chrom", "start", "end"]])
         counts = scm.io.from_counts(adata.layers["methylated"], adata.layers["unmethylated"], obs=adata.obs)
         for source, data in {"calls": adata, "counts": counts}.items():

@@ -64,7 +64,7 @@ def excludes_zero(adata: AnnData, method: Any) -> pd.Series:
 def errors() -> None:
     rows = []
     for seed, (name, options) in enumerate(IDENTICAL.items()):
-        adata = scm.datasets.simulate(**{"n_types": 1, "drift": 0, **options}, rng=seed)
+        adata = scm.datasets.simulate(**{"n_types": 1, "drift": 0, **options}, rng=500 + seed)
         scm.pp.window_counts(adata)
         scm.pp.highly_variable_sites(adata, n_top=250)
         counts = scm.io.from_counts(adata.layers["methylated"], adata.layers["unmethylated"])
@@ -79,7 +79,7 @@ def errors() -> None:
 def power() -> None:
     rows = []
     for n_types, coverage in ((2, 0.15), (3, 0.15), (8, 0.15), (3, 0.3)):
-        found = pd.DataFrame([power_once(n_types, coverage, seed) for seed in range(10, 13)]).mean()
+        found = pd.DataFrame([power_once(n_types, coverage, seed) for seed in range(510, 513)]).mean()
         rows.append(
             [f"{n_types} types, {coverage:.0%}", *(f"{value:.0%}" for value in found.iloc[:-1]), found.iloc[-1]]
         )

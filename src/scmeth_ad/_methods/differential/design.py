@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from numpy import ndarray
 from scipy.sparse import coo_matrix
-from scipy.sparse.csgraph import connected_components
 
 from ..._support.checks import TooLittleDataError
 from .projection import scratch
@@ -168,6 +167,8 @@ def _of_samples(nuisance: Nuisance, shapes: ndarray) -> tuple[Regression, ndarra
     A sample with several units is a stratum by itself. The others are compared within strata of cells, of which
     those that share a sample count as one.
     """
+    from scipy.sparse.csgraph import connected_components
+
     x, samples, batches = shapes[:, 0], np.asarray(nuisance.samples), nuisance.strata
     used = np.flatnonzero(_varies_within(shapes[:, :1], batches))
     stages = np.ceil(pd.Series(x).groupby(samples).rank(method="dense", pct=True).to_numpy() * N_STAGES - 1e-9)
