@@ -1,11 +1,9 @@
 """Taking strata and covariates out of one region's units, by weighted least squares."""
 
 import numpy as np
-from numba.extending import register_jitable
 from numpy import ndarray
 
-inner = register_jitable(error_model="numpy", _nrt=False)
-"""For what only kernels call, and neither makes nor returns an array. It is quicker without counted references."""
+from ..._support.jit import kernel
 
 TINY = 1e-9
 Span = tuple[ndarray, int, ndarray, int]
@@ -17,7 +15,7 @@ def scratch(covariates: ndarray) -> tuple[ndarray, ...]:
     return *np.empty((3, len(covariates))), np.zeros(len(covariates) + 1, np.uint64), np.empty(covariates.shape[::-1])
 
 
-@register_jitable(error_model="numpy")
+@kernel
 def span(units: ndarray, w: ndarray, strata: ndarray, covariates: ndarray, runs: ndarray, basis: ndarray) -> Span:
     """Fill `runs`, and `basis` by Gram-Schmidt."""
     n_runs, rank = np.int64(1), np.int64(0)
@@ -37,7 +35,7 @@ def span(units: ndarray, w: ndarray, strata: ndarray, covariates: ndarray, runs:
     return runs, n_runs, basis, rank  # type: ignore[return-value]
 
 
-@inner
+@kernel
 def project(y: ndarray, w: ndarray, nuisance: Span) -> float:
     """Make y its residual, and return its weighted sum of squares."""
     (runs, n_runs, basis, rank), squares = nuisance, 0.0

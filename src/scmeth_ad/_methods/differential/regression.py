@@ -7,7 +7,7 @@ import numpy as np
 from numpy import ndarray
 
 from ..._support.jit import kernel
-from .projection import TINY, Span, inner, project, scratch, span
+from .projection import TINY, Span, project, scratch, span
 from .score import N_STEPS, highest_score, least_explained, score, step_of
 from .units import CELLS, LEVEL, RESIDUAL, SHARE, SITES, WEIGHT, Observations, pooled
 
@@ -108,7 +108,7 @@ def _fit(seen: Observations, given: tuple, room: tuple, sums: tuple, fit: Fit) -
                     break
 
 
-@inner
+@kernel
 def _screen(units: ndarray, values: ndarray, e: ndarray, x: ndarray, nuisance: Span, sums: tuple) -> None:
     """For each column x: S, D, and the cells times x and times 1 - x in strata where x varies. The rest is scratch."""
     (runs, n_runs, basis, rank), n_columns = nuisance, np.uint64(x.shape[1])
@@ -142,7 +142,7 @@ def _screen(units: ndarray, values: ndarray, e: ndarray, x: ndarray, nuisance: S
             along[column] = 0.0
 
 
-@inner
+@kernel
 def _describe(units: ndarray, values: ndarray, a: ndarray, x: ndarray, j: int, design: float, row: ndarray) -> None:
     """The slope sum(w a y) / D of the shares y is the difference of two weighted means, where x is 1 and where 0."""
     high = low = total = weight = 0.0

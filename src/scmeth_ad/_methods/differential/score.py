@@ -3,10 +3,12 @@
 from typing import Any
 
 import numpy as np
+from numba.extending import register_jitable
 from numpy import ndarray
 from scipy.special import ndtr
 
-from .projection import TINY, inner
+from ..._support.jit import kernel
+from .projection import TINY
 from .units import LEVEL, SHARE, WEIGHT
 
 N_STEPS = 8000
@@ -18,7 +20,7 @@ _PRIOR_UNITS = 10.0  # what the binomial variance counts for: at 0, 3 donors aga
 _MODEL_ERROR = 0.1  # of an adjustment for cell levels: at 0, a plain knockout has regions "beyond global"
 
 
-@inner
+@kernel
 def score(values: ndarray, e: ndarray, a: ndarray, total: float, design: float, spread: Spread) -> tuple[float, float]:
     """The signed score on the scale of a normal deviate, and the slope's standard error.
 
@@ -50,7 +52,7 @@ def score(values: ndarray, e: ndarray, a: ndarray, total: float, design: float, 
     return sign * np.rint(np.sqrt(squared) * 1e6) / 1e6, error  # ties must not hang on the last digits
 
 
-@inner
+@kernel
 def least_explained(least_score: float, spread: Spread) -> float:
     """The S^2 / D below which no score reaches `least_score`."""
     (squares, dof, binomial, _), squared = spread, least_score * least_score
@@ -59,14 +61,14 @@ def least_explained(least_score: float, spread: Spread) -> float:
     return squared * squares / max(dof, 1.0) / np.log(4.0)
 
 
-@inner
+@kernel
 def highest_score(explained: float, spread: Spread) -> float:
     """The inverse of `least_explained`, for few units."""
     squares, dof, binomial, _ = spread
     return np.sqrt(-(dof + _PRIOR_UNITS - 1.5) * np.log(1 - explained / (squares + _PRIOR_UNITS * binomial + TINY)))
 
 
-@inner
+@kernel
 def _deviance(squared: float, skewness: float, dof: float) -> float:
     """The deviance of a binomial count with this skewness, if it is positive, at this squared standard score."""
     n, lean = dof + 1, max(skewness, 0.0) * np.sqrt(dof + 1)
@@ -75,7 +77,7 @@ def _deviance(squared: float, skewness: float, dof: float) -> float:
     return max(2 * n * (seen * np.log(seen / rate) + (1 - seen) * np.log((1 - seen) / (1 - rate))), 0.0)
 
 
-@inner
+@register_jitable
 def step_of(score: Any) -> Any:
     """Where among the steps a score of any size lies."""
     return N_STEPS * abs(score) / (abs(score) + 1)
