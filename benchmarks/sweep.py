@@ -2,7 +2,8 @@
 
     python benchmarks/sweep.py [functions] [commands]
 
-The baseline is `io.read` of the large set into memory, in the same run.
+Functions are timed by the processor's seconds over all threads. The baseline is `io.read` of the large set into memory,
+in the same run.
 """
 
 import json
@@ -47,20 +48,20 @@ def write_motif_inputs(chrom_sizes: list[int], scratch: Path) -> tuple[Path, Pat
 
 
 def time_functions(size: str, stored: bool, scratch: Path) -> dict[str, float]:
-    """Seconds for each function, in the order of a workflow. Figures include rendering."""
+    """Processor seconds for each function, in the order of a workflow. Figures include rendering."""
     shape = {"small": SMALL, "large": LARGE}[size]
     folder, truth = dataset("tiny", **shape)
     seconds: dict[str, float] = {}
 
     def run(name: str, *arguments: Any, **options: Any) -> Any:
-        start = time.perf_counter()
+        start = time.process_time()
         space, _, member = name.rpartition(".")
         function: Callable[..., Any] = getattr(getattr(scm, space) if space else scm, member)
         result = function(*arguments, **options)
         if space == "pl":
             plt.gcf().savefig(BytesIO(), dpi=150)
             plt.close("all")
-        seconds[name] = time.perf_counter() - start
+        seconds[name] = time.process_time() - start
         return result
 
     plt.switch_backend("agg")
@@ -126,11 +127,21 @@ def time_functions(size: str, stored: bool, scratch: Path) -> dict[str, float]:
         run(name, adata)
     for name in ("io.write_bigwig", "io.write_coverage"):
         run(name, adata, scratch, groupby="type")
+    run("io.write_igv_session", {track.stem: track for track in scratch.glob("*.bw")}, scratch / "session.xml")
+    run("io.write_cellxgene", adata, scratch / "cellxgene.h5ad")
     run("io.from_counts", *np.random.default_rng(0).poisson(0.5, (2, adata.n_obs, 5000)))
     run("datasets.simulate", **shape)
     bulk = scm.datasets.simulate(2, n_types=2, chrom_sizes=shape["chrom_sizes"], coverage=10)
-    run("datasets.from_bulk", bulk, shape["n_cells"], coverage=shape["coverage"])
+    run("datasets.from_bulk", bulk, shape["n_cells"] // 2, coverage=shape["coverage"])
     return seconds
+
+
+def public_functions() -> set[str]:
+    spaces = ("io", "pp", "tl", "get", "pl", "datasets")
+    return {
+        "concat",
+        *(f"{space}.{name}" for space in spaces for name in getattr(scm, space).__all__ if name.islower()),
+    }
 
 
 def functions() -> None:
@@ -146,9 +157,11 @@ def functions() -> None:
             }.items()
         }
     table = pd.DataFrame(columns).sort_values("Large", ascending=False)
+    if untimed := public_functions() - set(table.index):
+        raise RuntimeError(f"Add {', '.join(sorted(untimed))} to time_functions.")
     table.loc["All"] = table.sum()
     table["Large / io.read"] = table["Large"] / table.loc["io.read", "Large"]
-    print_table(["Seconds", *table.columns], table.round(2).fillna("").itertuples())
+    print_table(["Processor seconds", *table.columns], table.round(2).fillna("").itertuples())
 
 
 def commands() -> None:
