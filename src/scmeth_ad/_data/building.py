@@ -16,7 +16,6 @@ from .._calls.store.manifest import store_path
 from .._genome.chromosomes import some_names
 from .._support.files import FilePath
 from .._support.log import warn
-from .._support.parallel import map_ordered
 from . import slots
 from .calls import set_calls
 from .record import update_settings
@@ -59,7 +58,7 @@ def read_together(
             by_cell = list(zip(*(reading.sources for reading in readings), strict=True))
             cells = load_cells(by_cell, n_jobs=n_jobs, progress=progress)
         by_context = [[cell[number] for cell in cells] for number in range(len(readings))]
-        joined = map_ordered(join_cells, by_context, n_jobs=n_jobs)
+        joined = [join_cells(own, n_jobs) for own in by_context]
         found = list(zip(joined, ([cell.metrics for cell in own] for own in by_context), strict=True))
     else:
         imports = [

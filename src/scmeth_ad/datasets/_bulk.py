@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from ._checks import check_range, one_or_each
 from ._delivery import in_memory, write_folder
 from ._genome import Chromosomes
 from ._population import cell_names, relative_depths, shifted
-from ._reads import Calls, Rows, allele_draws, consecutive, pile_up
+from ._reads import Calls, Rows, SiteFinder, allele_draws, consecutive, pile_up
 from ._writing import coverage_text
 
 _READ_LENGTH = 100
@@ -123,11 +123,15 @@ class _Methylomes(Chromosomes):
     # Types x sites.
     shares: NDArray[np.float32]
 
+    @cached_property
+    def _find_sites(self) -> SiteFinder:
+        return SiteFinder(self.sites)
+
     def sequence(self, seed: int, cell_type: int, coverage: float, shift: float, failure: float) -> Rows:
         rng = np.random.default_rng(seed)
         first, last = self.sites[0] - _READ_LENGTH + 1, self.sites[-1] + 1
         starts = np.sort(rng.integers(first, last, rng.poisson(coverage * (last - first) / _READ_LENGTH)))
-        read, site = consecutive(*np.searchsorted(self.sites, [starts, starts + _READ_LENGTH]))
+        read, site = consecutive(self._find_sites(starts), self._find_sites(starts + _READ_LENGTH))
         coordinates = self.sites[site]
         alleles = rng.integers(0, 2, len(starts), dtype=np.int8)
         methylated = allele_draws(coordinates, alleles[read], rng) < shifted(self.shares[cell_type, site], shift)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from ._effects import Layer
 from ._genome import SimulatedGenome
 from ._population import PlantedRegions, expit, shifted
-from ._reads import MAX_COPIES, Calls, Rows, allele_draws, consecutive, pile_up
+from ._reads import MAX_COPIES, Calls, Rows, SiteFinder, allele_draws, consecutive, pile_up
 
 READ_LENGTH = 120
 # A donor or a batch shifts the level of each stretch of this many bases by its own amount.
@@ -65,7 +65,7 @@ class Experiment:
     def _calls(self, cell: Cell, context: str) -> Calls:
         rng = np.random.default_rng(cell.seed)
         starts, ends = self._draw_reads(cell, rng)
-        firsts, stops = np.searchsorted(self.genome.cpgs, starts), np.searchsorted(self.genome.cpgs, ends)
+        firsts, stops = self._find_cpgs(starts), self._find_cpgs(ends)
         with_cpgs = np.flatnonzero(stops > firsts)
         read, cpg = consecutive(firsts[with_cpgs], stops[with_cpgs])
         coordinates = self.genome.cpgs[cpg]
@@ -147,12 +147,16 @@ class Experiment:
         return self._with_effects(shifted(levels, self._shifts(cell, coordinates)), cell, context, coordinates)
 
     @cached_property
+    def _find_cpgs(self) -> SiteFinder:
+        return SiteFinder(self.genome.cpgs)
+
+    @cached_property
     def _mean_baseline(self) -> float:
         gaps = np.diff(self.genome.cpgs, append=self.genome.size)
         return float(np.average(expit(self.genome.logits), weights=gaps))
 
     def _cpg_before(self, coordinates: NDArray[np.int64]) -> NDArray[np.intp]:
-        return np.maximum(np.searchsorted(self.genome.cpgs, coordinates, side="right") - 1, 0)
+        return np.maximum(self._find_cpgs(coordinates + 1) - 1, 0)
 
     def _shifts(self, cell: Cell, coordinates: NDArray[np.int64]) -> NDArray[np.float32]:
         bin_shifts = self.donor_shifts[cell.donor] + self.batch_shifts[cell.batch] + np.float32(cell.shift)

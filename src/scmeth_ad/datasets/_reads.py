@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._genome.spans import span_indices
+from .._genome.spans import offsets, span_indices
 from ._genome import Chromosomes
 
 # On one allele, this share of the CpGs in a block follows the block's draw instead of its own.
 _BLOCK_LENGTH = 256
 _BLOCK_SHARE = 0.85
 MAX_COPIES = 127
+_FINDER_BITS = 7  # a block holds about one CpG
 
 
 class Calls(NamedTuple):
@@ -33,6 +34,22 @@ class Rows(NamedTuple):
     positions: NDArray[np.int64]
     methylated: NDArray[np.int64]
     unmethylated: NDArray[np.int64]
+
+
+class SiteFinder:
+    """`np.searchsorted` among one genome's sites, from a table of where each block of bases starts."""
+
+    def __init__(self, sites: NDArray[np.int64]) -> None:
+        self._sites = np.append(sites, np.iinfo(np.int64).max)
+        self._firsts = offsets(np.bincount(sites >> _FINDER_BITS))
+
+    def __call__(self, coordinates: NDArray[np.int64]) -> NDArray[np.int64]:
+        places = self._firsts.take(coordinates >> _FINDER_BITS, mode="clip")
+        behind = np.flatnonzero(self._sites.take(places) < coordinates)
+        while len(behind):
+            places[behind] = moved = places.take(behind) + 1
+            behind = behind.compress(self._sites.take(moved) < coordinates.take(behind))
+        return places
 
 
 def consecutive(firsts: NDArray[np.int64], stops: NDArray[np.int64]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
