@@ -87,5 +87,7 @@ def _sum_cells(sites: SitePrior, dependence: Dependence, stripe: Stripe) -> np.n
     of_sites = np.column_stack([sites.levels(table), sites.leverages(table), owned])
     sums = np.zeros((stripe.calls.n_cells, cells.N_SUMS))
     for tile in stripe.tiles():
-        cells.add_sums(tile, of_sites.take(stripe.sites.index.number(tile.keys), axis=0), dependence.call_weights(tile), sums)
+        cells.add_sums(
+            tile, of_sites.take(stripe.sites.index.number(tile.keys), axis=0), dependence.call_weights(tile), sums
+        )
     return sums

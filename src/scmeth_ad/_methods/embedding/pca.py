@@ -194,7 +194,8 @@ def _spectrum(
     total, found, squares = by_cell.sum() + 1e-30, np.arange(len(values)), values**2
     n_cells, n_columns = (total**2 / (sums @ sums.astype(float) + 1e-30) for sums in (by_cell, by_column))
     spread = (np.maximum(n_cells - 1 - found, 1) ** -0.5 + np.maximum(n_columns / overlap - found, 1) ** -0.5) ** 2
-    edges = np.maximum(spread * (total - squares.cumsum() + squares), 1e-5 * total)
+    # Noise overshoots the end a little, and one fitted component of it hid the gap between real 2i and serum cells.
+    edges = 1.05 * np.maximum(spread * (total - squares.cumsum() + squares), 1e-5 * total)
     return (
         cells * _signs(columns),
         squares,

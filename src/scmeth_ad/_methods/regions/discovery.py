@@ -72,7 +72,8 @@ def discover(
     """
     levels = model.cells.global_levels
     split = level_split(levels - (np.bincount(batches, levels) / np.bincount(batches))[batches] + levels.mean())[1]
-    if len(sample := sample_cells(order, HELD_CALLS * calls.n_cells / max(calls.n_calls, 1), rng)) < calls.n_cells:
+    sample = sample_cells(order, HELD_CALLS / 2 * calls.n_cells / max(calls.n_calls, 1), rng)
+    if len(sample) < calls.n_cells:
         calls, model, batches, order = calls.take(sample), model.take(sample), batches[sample], np.arange(len(sample))
     source, batches = FragmentSource(calls, model, order, chroms, widths, n_jobs), batches[order]
     rated = [windows for windows in rate_windows(source, widths, batches, min_cells) if len(windows)]

@@ -11,6 +11,8 @@ from .variance_scan import PUBLISHED_WIDTH
 
 CLEAR = 3
 """Axes of this strength place many cells well enough to pick regions by. Few cells need more."""
+_NEARLY = 0.85
+"""Short windows are the more specific and are held only in part, so they win if they say nearly as much."""
 
 
 @dataclass(frozen=True)
@@ -52,18 +54,19 @@ def choose_guides(search: Rescoring, best: Round, widths: Sequence[int], grid: i
     is_broad = np.array(widths) > PUBLISHED_WIDTH
     signs, guides = search.rng.permutation(np.resize([1, -1], len(search.depths))), []
     for of_kind in ~is_broad, is_broad:
-        own = kept & of_kind[_shortest_good(information)]
+        own = kept & of_kind[_shortest_good(information, _NEARLY)]
         # A faint axis beside clear ones is often their echo, and would add a scale of regions that say nothing.
         if strongest[own].max(initial=-1) >= min(1 + search.faint, strongest.max()):
             # Regions that faint axes pick repeat the axes' errors, so if all bins say half as much they are safer.
             is_thin = np.minimum(best.thin.max(axis=0), strongest)[own].sum() > strongest[own].sum() / 2
             is_thin &= strongest[own].max() < CLEAR * (1 + 2 * search.faint)
             axes = [np.hstack([seen, search.decoys(seen, signs)]) for seen in best.axes @ best.rotation[:, own]]
-            place = _shortest_good(information[:, own].sum(axis=1) * of_kind)
+            # Bins that are too wide lose more than bins that are too short: they blur real 2i and serum cells.
+            said, share = (best.strengths, 0.55) if is_thin else (information, _NEARLY)
+            place = _shortest_good(said[:, own].sum(axis=1) * of_kind, share)
             guides.append(Guide(np.array(axes), widths[int(place)], is_thin, grid))
     return guides
 
 
-def _shortest_good(information: np.ndarray) -> np.ndarray:
-    """Short windows are the more specific and are held only in part, so they win if they say nearly as much."""
-    return (information >= 0.85 * information.max(axis=0)).argmax(axis=0)
+def _shortest_good(information: np.ndarray, share: float) -> np.ndarray:
+    return (information >= share * information.max(axis=0)).argmax(axis=0)
