@@ -41,8 +41,8 @@ def drop_failed_cells(adata: AnnData, min_sites: int | None) -> dict[str, str]:
     if not n_sites.any():
         raise ValueError("No cell has any calls. Check the files, --context and --exclude-chrom.")
     limit = min_sites or fewest_sites(n_sites.to_numpy(), non_cpg=is_non_cpg(adata))
-    pp.filter_cells(adata, min_sites=limit)
     if len(dropped := n_sites.index[n_sites < limit]):
+        pp.filter_cells(adata, min_sites=limit)
         cause = "covering fewer sites than --min-sites" if min_sites else "failed wells, which cover fewer sites than"
         say(
             f"Left out {len(dropped):,} of {len(n_sites):,} cells {'for' if min_sites else 'as'} {cause} {limit:,}: "

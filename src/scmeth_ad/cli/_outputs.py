@@ -24,7 +24,7 @@ from ._console import notes, say
 from ._folder import ResultFolder
 
 PAGE = "report.html"
-TRACKS = "igv"
+TRACKS, SESSION = "igv", "igv_session.xml"
 TABLES = {
     "regions.h5ad": "Cells x variable regions: the calls, counts, residuals, the embedding and the clusters.",
     "windows.h5ad": "Cells x windows: variances, the dendrogram and the beta mixture. Keep it with the other files.",
@@ -34,7 +34,7 @@ TABLES = {
     },
     "genes.h5ad": "Cells x genes: counts, gene scores, and each cell's score for each list of markers.",
     "cellxgene.h5ad": "The best regions with imputed rates, for cellxgene launch.",
-    "igv_session.xml": f"Opens the regions, and each cluster's bigWig track in the folder {TRACKS}, in IGV.",
+    SESSION: f"Opens the regions, and each cluster's bigWig track in the folder {TRACKS}, in IGV.",
     "cells.tsv": "Each cell's quality metrics and groups, and every column of the sample sheet.",
     "markers.tsv": "Each cluster's markers among the variable regions.",
     "variable_regions.bed": "The regions by which the cells were embedded.",
@@ -81,18 +81,20 @@ def write_results(results: Results, folder: ResultFolder, options: Mapping[str, 
     with ThreadPoolExecutor(1) as helper:
         loci = helper.submit(report.marker_loci, results, n_jobs)
         written = helper.submit(_write_data, results, folder, n_jobs)
+        tracks = helper.submit(_write_igv, results, folder, n_jobs)
         if n_threads(n_jobs) == 1:
-            written.result()
+            tracks.result()
         figures, pictures = {}, {}
         for name, plot, caption in report.draw_figures(results):
             rendered = report.pictures_of(plot, {"png", kind})
             figures[name], pictures[f"{name}.{kind}"] = (rendered["png"], caption), rendered[kind]
-        render = report.render  # imports Bokeh while the helper may still be writing
+        render = report.render  # imports Bokeh while the helper is still writing
         written.result()
-    for name, picture in pictures.items():
-        folder.path(name).write_bytes(picture)
-    files = {name: text for name, text in OUTPUTS.items() if name in folder.names}
-    folder.path(PAGE).write_bytes(render(results, loci.result(), figures, files=files, options=options, notes=notes()))
+        files = {name: text for name, text in OUTPUTS.items() if name in (*folder.names, *pictures, SESSION)}
+        page = render(results, loci.result(), figures, files=files, options=options, notes=notes())
+        tracks.result()
+    for name, content in (pictures | {PAGE: page}).items():
+        folder.path(name).write_bytes(content)
 
 
 def _write_data(results: Results, folder: ResultFolder, n_jobs: int | None) -> None:
@@ -106,7 +108,7 @@ def _write_data(results: Results, folder: ResultFolder, n_jobs: int | None) -> N
     for name, adata in saved.items():
         if adata is not None:
             io.write(adata, folder.path(name), n_jobs=n_jobs)
-    io.write_bed(windows, folder.path("highly_variable_windows.bed"), mask_var=slots.HIGHLY_VARIABLE)
+    io.write_bed(windows.var[windows.var[slots.HIGHLY_VARIABLE]], folder.path("highly_variable_windows.bed"))
     folder.write_table(windows.obs.rename_axis(report.CELL).reset_index(), "cells.tsv")
     if slots.SUBSET_SPECIFIC in windows.var:
         io.write_bed(windows.var[windows.var[slots.SUBSET_SPECIFIC]], folder.path("subset_specific_regions.bed"))
@@ -119,7 +121,6 @@ def _write_data(results: Results, folder: ResultFolder, n_jobs: int | None) -> N
         io.write_bed(get.segments(windows), folder.path("copy_number.bed"), columns="log2_ratio")
     if slots.LINEAGE in windows.uns:
         io.write_newick(windows, folder.path("lineage.nwk"))
-    _write_igv(results, folder, n_jobs)
 
 
 def _write_cellxgene(results: Results, regions: AnnData, folder: ResultFolder, n_jobs: int | None) -> None:
@@ -162,4 +163,4 @@ def _write_igv(results: Results, folder: ResultFolder, n_jobs: int | None) -> No
         if is_non_cpg(windows)
         else 1
     )
-    io.write_igv_session(tracks, folder.path("igv_session.xml"), locus=locus, colors=colors, vmax=vmax)
+    io.write_igv_session(tracks, folder.path(SESSION), locus=locus, colors=colors, vmax=vmax)
