@@ -180,6 +180,7 @@ def test_names_stay_text_and_results_are_not_overwritten(cells, tmp_path, no_fig
     assert set(snapshot(out)) == set(before) - {"markers.tsv", "cluster_77.bw"}
 
 
+@pytest.mark.slow
 def test_large_input_goes_to_a_store_that_import_extends(cells, tmp_path, monkeypatch, no_figures):
     monkeypatch.setattr("scmeth_ad.cli._run.STORE_ABOVE_BYTES", 100)
     scmeth("run", *sorted(cells.glob("*.gz"))[:8], "--out", tmp_path / "out")
@@ -268,6 +269,7 @@ def test_the_limit_parts_failed_wells_from_cells(good, failed):
     assert max(failed, default=0) < fewest_sites(np.array(failed + good)) <= min(good)
 
 
+@pytest.mark.slow
 def test_failed_wells_are_dropped_and_make_no_clusters(tmp_path, no_figures):
     cells, out = tmp_path / "cells", tmp_path / "out"
     truth = scm.datasets.simulate(60, path=cells).obs["cell_type"]
@@ -365,6 +367,7 @@ def test_a_batch_is_not_silently_replaced_by_a_result(cells, tmp_path):
     assert "Rename that column" in scmeth("run", cells, "--out", tmp_path / "out", *options, status=1)
 
 
+@pytest.mark.slow
 def test_jobs_limits_the_threads_of_libraries(cells, tmp_path):
     code = (
         "import sys, scmeth_ad.cli; scmeth_ad.cli.main(sys.argv[1:], standalone_mode=False)\n"

@@ -50,7 +50,7 @@ def test_one_cluster_has_nothing_that_separates(results):
     one = with_columns(results, cluster=pd.Categorical(["0"] * 59 + [None]))
     said = findings(replace(one, markers=None, color=[]), None)
     assert SEPARATES not in said and "one cluster. They do differ" in said["Clusters"]
-    assert "1 cell had too little data" in said["Clusters"] and "second view" in said["Subsets"]
+    assert "1 cell had too little data" in said["Clusters"] and "need not agree" in said["Subsets"]
     assert "No plate or batch was checked" in said["Depth and plates"]
 
 

@@ -158,7 +158,7 @@ def _drivers(results: Results) -> Iterator[str]:
     text, drives = _driver(results.components, np.log1p(obs[slots.N_SITES]))
     yield f"Depth (the number of sites) {text}."
     if drives:
-        yield "That may be technical, unless the kinds of cell really differ in depth."
+        yield "That may be technical: colour the embedding by n_sites before you trust it."
     named = [key for key in dict.fromkeys([*results.batch, *results.color]) if key not in results.found]
     for key in named:
         text, drives = _driver(results.components, obs[key])
@@ -208,6 +208,8 @@ def _subsets(results: Results) -> Iterator[str]:
         return
     if not (n := int(var[slots.SUBSET_SPECIFIC].sum())):
         yield "A test that uses no clusters finds no single window that splits the cells into two states."
+        if results.has_markers:
+            yield "It needs more data in a window than the comparison of clusters does."
         return
     yield f"A test that uses no clusters finds two states or more among the cells in {counted(n, 'window')}."
     n_groups, n_clusters = obs[slots.SUBPOPULATION].nunique(), len(results.cluster_names)
@@ -216,7 +218,7 @@ def _subsets(results: Results) -> Iterator[str]:
     else:
         yield f"Cells that share these states make {n_groups:,} subpopulations."
     if n_clusters and max(n_groups, 1) != n_clusters:
-        yield "That is a second view, from other evidence; the rest of this page uses the clusters."
+        yield "This view rests on other evidence than the clusters, and need not agree with them."
 
 
 def _clones(results: Results) -> Iterator[str]:

@@ -23,7 +23,7 @@ from .._genome.chromosomes import some_names
 from ._explorers import cell_explorer, marker_explorer
 from ._findings import findings
 from ._loci import Loci
-from ._pictures import data_url
+from ._pictures import data_urls
 from ._results import CELL, Results
 
 MAX_BYTES = 9_800_000
@@ -54,11 +54,12 @@ def render(
     environment.filters["shown"] = _shown
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}  # Bokeh needs the order of keys
     parts = ["bokeh", "bokeh-widgets", *["bokeh-tables"] * (loci is not None), "bokeh-gl"]
+    pngs = {name: png for name, (png, caption) in figures.items() if caption}
     page = partial(
         environment.get_template("page.html").render,
         findings=findings(results, loci),
         notes=notes,
-        figures={name: (data_url(png), caption) for name, (png, caption) in figures.items() if caption},
+        figures={name: (url, figures[name][1]) for name, url in data_urls(pngs).items()},
         bokeh=None if regions is None else Resources("inline", components=parts, log_level="warn").render_js(),
         cells=windows.obs[results.shown].rename_axis(CELL).head(_MAX_CELL_ROWS).reset_index(),
         n_cells=windows.n_obs,

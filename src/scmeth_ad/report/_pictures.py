@@ -1,7 +1,7 @@
 """A figure as the bytes of a file, and as a picture that is small enough for the page."""
 
 from base64 import b64encode
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from io import BytesIO
 from typing import Any
 
@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 _PNG: dict[str, Any] = {"dpi": 200, "pil_kwargs": {"compress_level": 3}}
-_MAX_PICTURE_BYTES = 200_000
+_ROOM_FOR_PICTURES = 2_500_000
 
 
 def pictures_of(drawn: Any, formats: Iterable[str]) -> dict[str, bytes]:
@@ -23,12 +23,20 @@ def pictures_of(drawn: Any, formats: Iterable[str]) -> dict[str, bytes]:
     return {name: file.getvalue() for name, file in files.items()}
 
 
-def data_url(png: bytes) -> str:
-    """The picture inside an address. A large one, as of a noisy heat map, loses fine detail."""
+def data_urls(pngs: Mapping[str, bytes]) -> dict[str, str]:
+    """Each picture inside an address. If room is short, the largest, such as noisy heat maps, lose fine detail."""
+    urls, room = {}, _ROOM_FOR_PICTURES
+    for name in sorted(pngs, key=lambda name: len(pngs[name])):
+        picture, kind = _within(pngs[name], room // (len(pngs) - len(urls)))
+        urls[name], room = f"data:image/{kind};base64,{b64encode(picture).decode()}", room - len(picture)
+    return urls
+
+
+def _within(png: bytes, n_bytes: int) -> tuple[bytes, str]:
     picture, kind = png, "png"
     for quality in (85, 60, 35, 15, 3):
-        if len(picture) <= _MAX_PICTURE_BYTES:
+        if len(picture) <= n_bytes:
             break
         Image.open(BytesIO(png)).convert("RGB").save(file := BytesIO(), "webp", quality=quality, method=0)
         picture, kind = file.getvalue(), "webp"
-    return f"data:image/{kind};base64,{b64encode(picture).decode()}"
+    return picture, kind
