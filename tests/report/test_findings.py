@@ -47,10 +47,11 @@ def test_a_global_level_depth_and_doublets_are_named(results, loci):
 
 
 def test_one_cluster_has_nothing_that_separates(results):
-    one = with_columns(results, cluster=pd.Categorical(["0"] * 59 + [None]))
+    one = with_columns(results, cluster=pd.Categorical(["0"] * 59 + [None]), doublet_score=np.nan)
     said = findings(replace(one, markers=None, color=[]), None)
     assert SEPARATES not in said and "one cluster. They do differ" in said["Clusters"]
     assert "1 cell had too little data" in said["Clusters"] and "need not agree" in said["Subsets"]
+    assert said["Doublets"] == "There are too few cells to look for doublets."
     assert "No plate or batch was checked" in said["Depth and plates"]
 
 

@@ -79,8 +79,9 @@ def draw_figures(results: Results) -> Iterator[Drawn]:
     )
     yield _locus(results, best, variables, color)
     if regions is not None and results.components is not None:
-        tells = len(results.cluster_names) > 1 or regions.obs[slots.PREDICTED_DOUBLET].any()
         yield Drawn("embedding", _embedding(regions, results.components, color), "")
+    if regions is not None and results.sought_doublets:
+        tells = len(results.cluster_names) > 1 or regions.obs[slots.PREDICTED_DOUBLET].any()
         yield Drawn(
             "doublets",
             pl.doublets(regions, show=False),

@@ -65,7 +65,8 @@ def _clusters(results: Results) -> Iterator[str]:
         if alike:
             yield "No difference between them holds across the genome: they are alike, or the data too few to tell."
         else:
-            yield "They do differ, but gradually or in groups that are too small or too close to be told apart."
+            yield "They do differ along the first components, but the data show no gap between groups."
+            yield "That fits a gradient, and does not rule out types that have few cells or lie close together."
             text, drives = _driver(results.components, obs[slots.GLOBAL_LEVEL])
             if drives:
                 yield f"Their global level of {quantity(results.context)} {text}."
@@ -100,7 +101,9 @@ def _doublets(results: Results) -> Iterator[str]:
         return
     flags = results.windows.obs[slots.PREDICTED_DOUBLET]
     flagged = f"{counted(n := int(flags.sum()), 'cell')} ({flags.mean():.1%}) {'is' if n == 1 else 'are'} flagged"
-    if len(results.cluster_names) < 2:
+    if not results.sought_doublets:
+        yield "There are too few cells to look for doublets."
+    elif len(results.cluster_names) < 2:
         yield "A doublet is known by lying between two kinds of cell, so one cluster cannot show if there are any."
         if n:
             yield f"{flagged} in predicted_doublet all the same; nothing was left out for that."

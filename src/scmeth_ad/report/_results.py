@@ -65,6 +65,10 @@ class Results:
         )
 
     @property
+    def sought_doublets(self) -> bool:
+        return slots.DOUBLET_SCORE in self.found and bool(self.windows.obs[slots.DOUBLET_SCORE].notna().any())
+
+    @property
     def has_markers(self) -> bool:
         return self.markers is not None and len(self.markers) > 0
 
