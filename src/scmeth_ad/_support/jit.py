@@ -33,7 +33,8 @@ class _OptionalCache(FunctionCache):
     """What `cache=True` gives, except that loading is quicker, and a full disk costs time and not the run."""
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        # Numba would first import all that it can compile, with scipy.linalg. Compiled code needs only the runtime.
+        # Numba would first import all that it can compile, with scipy.linalg.
+        # Compiled code needs only the runtime, unless it hashes text, which no kernel may.
         rtsys.initialize(context)
         with self._guard_against_spurious_io_errors():
             return self._load_overload(signature, context)
