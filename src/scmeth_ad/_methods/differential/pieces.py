@@ -68,7 +68,7 @@ class Pieces:
         firsts, stops, n_cells = self.lists[0][runs.starts], self.lists[0][runs.ends], len(self.noise)
         most, tolerances = np.minimum(stops - firsts, n_cells), np.zeros(len(runs)) + tolerances
         how = _RELATIVE if relative else RESIDUAL, self.noise**relative, self.local
-        scratch = np.zeros((n_cells, SITES + 1)), np.zeros(n_cells // 64 + 1, np.int64)
+        scratch = np.zeros((n_cells, SITES + 1), np.float32), np.zeros(n_cells // 64 + 1, np.int64)
         for some in groups_within(most, CACHED_ENTRIES) or [slice(0, 0)]:
             size, indptr = most[some].sum(), np.zeros(some.stop - some.start + 1, np.int64)
             seen = Observations(indptr, np.empty(size, np.uint32), np.empty((size, SITES + 1)), tolerances[some])

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -43,7 +43,9 @@ class Effects:
 def cell_variances(regions: Regions, n_samples: int, seed: int) -> tuple[dict[str, np.ndarray], dict[str, csr_matrix]]:
     """`ESTIMATES` by region and, unless the calls are on a store, the `posterior_layers`."""
     task = partial(_estimate_regions, n_samples, seed)
-    return regions.join(list(regions.blocks(task, layers=not regions.calls.on_disk, progress="Variances")))
+    blocks = list(regions.blocks(task, layers=not regions.calls.on_disk, progress="Variances"))
+    _draws.cache_clear()
+    return regions.join(blocks)
 
 
 def posterior_layers(regions: Regions) -> dict[str, csr_matrix]:
@@ -124,12 +126,16 @@ def random_effects(indptr: np.ndarray, effects: Effects, n_samples: int, seed: i
 
 def resamples(n_cells: int, n_samples: int, seed: int) -> Iterator[np.ndarray]:
     """Cells x samples, in parts: how often each cell is drawn. An extra first sample has every cell once."""
-    rng, at_once = np.random.default_rng([seed, n_cells]), max(1, BLOCK_ENTRIES // n_cells)
-    yield np.ones((n_cells, 1), np.float32)
+    at_once = max(1, BLOCK_ENTRIES // n_cells)
+    yield np.ones((n_cells, 1), np.uint8)
     for done in range(0, n_samples, at_once):
-        width = min(at_once, n_samples - done)
-        places = rng.integers(0, n_cells, (width, n_cells)) * width + np.arange(width)[:, None]
-        yield np.bincount(places.ravel(), minlength=n_cells * width).reshape(n_cells, width).astype(np.float32)
+        yield _draws(n_cells, min(at_once, n_samples - done), seed, done)
+
+
+@lru_cache  # of a megabyte each; with many cells, a task has too few regions to pay for drawing them
+def _draws(n_cells: int, width: int, *seed: int) -> np.ndarray:
+    places = np.random.default_rng([*seed, n_cells]).integers(0, n_cells, (n_cells, width)) * width + np.arange(width)
+    return np.bincount(places.ravel(), minlength=n_cells * width).reshape(n_cells, width).astype(np.uint8)
 
 
 def _with_interval(samples: np.ndarray) -> np.ndarray:
