@@ -10,14 +10,14 @@ from numpy import ndarray
 from ..._calls.stripes import Stripe
 from ..._genome.intervals import Intervals
 from ..._genome.overlaps import CACHED_ENTRIES
-from ..._genome.spans import groups_within, offsets, span_indices
+from ..._genome.spans import groups_within, offsets
 from ..._model.noise import Expectation, NoiseModel
 from ..._support.jit import kernel
 from .units import CELLS, LEVEL, RESIDUAL, SHARE, SITES, WEIGHT, Observations
 
 # A piece has an observation's sums. `RESIDUAL` is less only the cell's floor, and this one less its whole level:
 _RELATIVE = CELLS
-_Lists = tuple[ndarray, ndarray, ndarray]
+_Lists = tuple[ndarray, ndarray, ndarray, ndarray]
 
 
 @dataclass(frozen=True)
@@ -33,25 +33,19 @@ class Observer:
         expectation, cells = Expectation(self.model, stripe), self.model.cells
         room = offsets(np.minimum(np.diff(offsets(stripe.sites.n_cells.astype(np.int64))[firsts]), len(self.numbers)))
         piece_of_site = np.repeat(np.arange(len(firsts) - 1, dtype=np.uint32), np.diff(firsts))
-        stops, units, sums = (
-            room[:-1].copy(),
-            np.empty(room[-1], np.uint32),
-            np.empty((room[-1], SITES + 1), np.float32),
-        )
+        lists = room[:-1], room[:-1].copy(), np.empty(room[-1], np.uint32), np.empty((room[-1], SITES + 1), np.float32)
         for tile in stripe.tiles():
             seen = expectation.describe(tile)
             of_cells = tile.indptr, self.numbers[tile.rows], cells.floors[tile.rows] * self.floors
             of_calls = tile.methylated, tile.unmethylated, seen.sites, seen.weights, seen.residuals
-            _add_calls(of_cells, of_calls, expectation.levels, piece_of_site, (stops, units, sums))
-        used = span_indices(room[:-1], stops)
-        lists = offsets(stops - room[:-1]), units.take(used), sums.take(used, axis=0)
+            _add_calls(of_cells, of_calls, expectation.levels, piece_of_site, lists)
         noise = cells.variances[np.argsort(self.numbers)]
         return Pieces(lists, noise / noise.mean(), self.model.dependence.local)
 
 
 @dataclass(frozen=True)
 class Pieces:
-    """Consecutive runs of sites. `lists` has their bounds in the rows of (cells, their sums).
+    """Consecutive runs of sites. `lists` has each run's start and stop in the rows of (cells, their sums).
 
     `noise` is each cell's binomial variance at its global level, over the mean of that, and `local` the model's.
     """
@@ -65,14 +59,17 @@ class Pieces:
 
         `relative` residuals are from the cell's global level, and in units of its noise, as an offset in logits is.
         """
-        firsts, stops, n_cells = self.lists[0][runs.starts], self.lists[0][runs.ends], len(self.noise)
-        most, tolerances = np.minimum(stops - firsts, n_cells), np.zeros(len(runs)) + tolerances
+        before, n_cells = offsets(self.lists[1] - self.lists[0]), len(self.noise)
+        most, tolerances = (
+            np.minimum(before[runs.ends] - before[runs.starts], n_cells),
+            np.zeros(len(runs)) + tolerances,
+        )
         how = _RELATIVE if relative else RESIDUAL, self.noise**relative, self.local
         scratch = np.zeros((n_cells, SITES + 1), np.float32), np.zeros(n_cells // 64 + 1, np.int64)
         for some in groups_within(most, CACHED_ENTRIES) or [slice(0, 0)]:
             size, indptr = most[some].sum(), np.zeros(some.stop - some.start + 1, np.int64)
             seen = Observations(indptr, np.empty(size, np.uint32), np.empty((size, SITES + 1)), tolerances[some])
-            _gather(firsts[some], stops[some], self.lists, how, scratch, seen)
+            _gather(runs.starts[some], runs.ends[some], self.lists, how, scratch, seen)
             yield seen
 
     def evidence(self, chosen: ndarray, leverage: ndarray, relative: bool) -> ndarray:
@@ -84,7 +81,7 @@ class Pieces:
 
 @kernel
 def _add_calls(of_cells: tuple, of_calls: tuple, levels: ndarray, piece_of_site: ndarray, lists: _Lists) -> None:
-    (indptr, numbers, floors), (stops, cells, sums) = of_cells, lists
+    (indptr, numbers, floors), (_, stops, cells, sums) = of_cells, lists
     methylated, unmethylated, sites, weights, residuals = of_calls
     for cell in range(len(numbers)):
         last, weight, share, level, relative, n = np.int64(-1), 0.0, 0.0, 0.0, 0.0, 0.0
@@ -103,26 +100,24 @@ def _add_calls(of_cells: tuple, of_calls: tuple, levels: ndarray, piece_of_site:
 
 
 @kernel
-def _gather(firsts: ndarray, stops: ndarray, lists: _Lists, how: tuple, scratch: tuple, seen: Observations) -> None:
+def _gather(firsts: ndarray, ends: ndarray, lists: _Lists, how: tuple, scratch: tuple, seen: Observations) -> None:
     # The covered cells are marked with one bit each, so that the others cost next to nothing.
-    (_, cells, sums), (residual, scales, local), (totals, marks), (indptr, units, values, _) = lists, how, scratch, seen
-    found = np.uint64(0)
+    (starts, stops, cells, sums), (residual, scales, local), (totals, marks) = lists, how, scratch
+    (indptr, units, values, _), found = seen, np.uint64(0)
     for region in range(len(firsts)):
-        for row in range(np.uint64(firsts[region]), np.uint64(stops[region])):
-            cell = cells[row]
-            marks[np.uint64(cell >> 6)] |= 1 << (cell & 63)
-            totals[cell, RESIDUAL] += sums[row, np.uint64(residual)]
-            totals[cell, WEIGHT] += sums[row, WEIGHT]
-            totals[cell, SHARE] += sums[row, SHARE]
-            totals[cell, LEVEL] += sums[row, LEVEL]
-            totals[cell, SITES] += sums[row, SITES]
+        for piece in range(np.uint64(firsts[region]), np.uint64(ends[region])):
+            for row in range(np.uint64(starts[piece]), np.uint64(stops[piece])):
+                cell = cells[row]
+                marks[np.uint64(cell >> 6)] |= 1 << (cell & 63)
+                for column in range(SITES + 1):
+                    totals[cell, column] += sums[row, column]
         for place in range(np.uint64(len(marks))):
             word, marks[place] = marks[place], 0
             while word:
                 cell, word = np.uint64(64 * np.int64(place) + trailing_zeros(word)), word & (word - 1)
                 weight, inverse = totals[cell, WEIGHT], 1 / totals[cell, WEIGHT]
                 values[found, WEIGHT] = scales[cell] * weight / (1 + local * weight)
-                values[found, RESIDUAL] = totals[cell, RESIDUAL] * inverse / scales[cell]
+                values[found, RESIDUAL] = totals[cell, np.uint64(residual)] * inverse / scales[cell]
                 values[found, SHARE], values[found, LEVEL] = (
                     totals[cell, SHARE] * inverse,
                     totals[cell, LEVEL] * inverse,
@@ -136,10 +131,10 @@ def _gather(firsts: ndarray, stops: ndarray, lists: _Lists, how: tuple, scratch:
 
 @kernel
 def _weigh(chosen: ndarray, lists: _Lists, residual: int, leverage: ndarray, result: ndarray) -> None:
-    indptr, cells, sums = lists
+    starts, stops, cells, sums = lists
     for piece in chosen:
         evidence = information = 0.0
-        for row in range(np.uint64(indptr[piece]), np.uint64(indptr[piece + 1])):
+        for row in range(np.uint64(starts[piece]), np.uint64(stops[piece])):
             a = leverage[cells[row]]
             evidence, information = evidence + a * sums[row, residual], information + a * a * sums[row, WEIGHT]
         result[0, piece], result[1, piece] = evidence, information
