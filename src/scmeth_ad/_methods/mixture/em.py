@@ -11,6 +11,7 @@ import numpy as np
 from ..._support.jit import kernel
 
 MAX_STEPS = 1000
+"""A fit that takes more is marked as not converged."""
 _EDGE = 1e-12
 """What counts as 0. Rates stay this far inside (0, 1)."""
 _PUBLISHED_START, _PUBLISHED_TOLERANCE = np.array([[0.8, 0.1], [0.4, 0.6]]), 1e-5
