@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 _PNG: dict[str, Any] = {"dpi": 200, "pil_kwargs": {"compress_level": 3}}
-_ROOM_FOR_PICTURES = 2_500_000
+_ROOM_FOR_PICTURES = 2_000_000
 
 
 def pictures_of(drawn: Any, formats: Iterable[str]) -> dict[str, bytes]:
