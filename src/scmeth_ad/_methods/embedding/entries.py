@@ -77,10 +77,11 @@ def join_blocks(blocks: list[Block], n_columns: int) -> csr_matrix:
 
 def column_means(matrix: csr_matrix) -> tuple[np.ndarray, np.ndarray]:
     """The weighted mean value and the summed weight of each column of a block."""
-    ones = np.ones(matrix.shape[0])
-    sums, totals = (
-        with_data(matrix, data).T @ ones for data in (matrix.data.real * matrix.data.imag, matrix.data.imag)
-    )
+    sums, totals = np.zeros((2, matrix.shape[1]))
+    for first in range(0, matrix.nnz, TASK_ENTRIES):  # in parts, as copies of all entries are slow to allocate
+        columns, data = matrix.indices[first : first + TASK_ENTRIES], matrix.data[first : first + TASK_ENTRIES]
+        sums += np.bincount(columns, data.real * data.imag, len(sums))
+        totals += np.bincount(columns, data.imag, len(sums))
     return sums / np.maximum(totals, 1e-30), totals
 
 
