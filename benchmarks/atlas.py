@@ -197,8 +197,10 @@ def _recovery(obs: pd.DataFrame) -> str:
     types, clusters = obs["cell_type"][single], obs["cluster"][single].cat.codes
     rare = types == types.value_counts().idxmin()
     together = clusters == clusters[rare].mode()[0]
+    of_doublets = (single.groupby(obs["cluster"], observed=True).mean() < 0.5).sum()
     return (
-        f"{obs['cluster'].nunique()} clusters for {types.nunique()} types, adjusted Rand index "
+        f"{obs['cluster'].nunique()} clusters, {of_doublets} of them mostly doublets, for {types.nunique()} types; "
+        "adjusted Rand index "
         f"{adjusted_rand_score(types, clusters):.3f}. The rarest type's cluster has {(rare & together).sum()} of its "
         f"{rare.sum()} cells and {(together & ~rare).sum()} other single cells. Flagged: {flagged[~single].mean():.0%} "
         f"of the doublets, {flagged[single].mean():.2%} of the single cells, {flagged[single][rare].sum()} rare ones."

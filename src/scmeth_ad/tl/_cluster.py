@@ -28,6 +28,9 @@ def cluster(
     tests. Made again from one half of the genome, it must show in the other half. And there must be a gap: along the
     line between the pieces, two groups must be likelier than one cloud or gradient, given each cell's noise.
 
+    Among tens of thousands of cells, doublets are numerous enough to form clusters. Drop those that
+    :func:`~scmeth_ad.tl.doublets` flags first.
+
     Parameters
     ----------
     adata

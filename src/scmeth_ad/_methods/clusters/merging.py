@@ -1,6 +1,7 @@
 """Cutting the cells into too many pieces, and joining those whose split does not hold."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import softmax
@@ -14,7 +15,11 @@ _LEAST_REPLICATION = 3.0
 """The z-score with which a split must hold in the other half of the genome."""
 _SHALLOW = 0.2
 """Cells below this share of the median coverage make no clusters, and join one only if it is clear which."""
-_FEWEST_CELLS, _TESTED_CELLS, _SAMPLED_CELLS = 3, 1000, 20_000
+_FEWEST_CELLS, _TESTED_CELLS, _SAMPLED_CELLS = 3, 1000, 100_000
+_FAR_SHARE, _FAR_PIECE = 0.01, 24
+"""The share of a cluster's cells that give further starts, and the fewest for each start."""
+_TAILS = 8
+"""Degrees of freedom while clusters form. With normal tails, a rare type takes in the doublets and is lost in them."""
 
 
 @dataclass(frozen=True)
@@ -41,8 +46,10 @@ class Cells:
         return Cells(self.places[rows], self.noise[rows], self.depths[rows])
 
     def centres(self, labels: np.ndarray) -> np.ndarray:
-        weights = (labels == np.unique(labels)[:, None]) * self.depths
-        return weights @ self.places / weights.sum(axis=1, keepdims=True)
+        labels = labels.astype(np.intp, copy=False)
+        sums = np.column_stack([np.bincount(labels, self.depths * axis) for axis in self.places.T])
+        used = np.bincount(labels) > 0
+        return sums[used] / np.bincount(labels, self.depths)[used, None]
 
     def scatter(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Deviations from the centres, scaled to the median depth, and their pooled covariance."""
@@ -66,12 +73,12 @@ def find_clusters(scores: np.ndarray, noise: np.ndarray, coverage: np.ndarray, r
         cells = everyone[sample]
         labels = _join(cells, _cut(cells, labels, rng))
         for _ in range(5):
-            labels = _memberships(cells, labels, cells).argmax(axis=1)
+            labels = _log_densities(cells, labels, cells, _TAILS).argmax(axis=1)
         # What varies within clusters, such as a drifting global level, must not decide the next cuts.
         whitener = np.linalg.cholesky(np.linalg.inv(cells.scatter(labels)[1]))
         everyone = Cells(everyone.places @ whitener, everyone.noise @ whitener, everyone.depths)
     cells = everyone[sample]
-    chances = _memberships(cells, labels, everyone)
+    chances = softmax(_log_densities(cells, labels, everyone), axis=1)
     is_clear = (everyone.depths >= _SHALLOW) | (chances.max(axis=1) > 0.95)
     _, numbers, sizes = np.unique(chances.argmax(axis=1)[is_clear], return_inverse=True, return_counts=True)
     found[covered[is_clear]] = np.argsort(np.argsort(-sizes, kind="stable"))[numbers]
@@ -80,15 +87,27 @@ def find_clusters(scores: np.ndarray, noise: np.ndarray, coverage: np.ndarray, r
 
 def _cut(cells: Cells, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Each cluster into pieces by k-means: in all, about three for each component, of a dozen cells or more."""
-    from sklearn.cluster import KMeans
-
     pieces, most = np.zeros(len(labels), dtype=np.int64), 3 * cells.places.shape[1] + 12
     for name in np.unique(labels):
         own = cells[labels == name]
         count = max(min(len(own.depths) // 12, most * len(own.depths) // len(labels)), 3)
-        search = KMeans(min(count, len(np.unique(own.places, axis=0))), n_init=1, random_state=rng.integers(2**31))
-        pieces[labels == name] = pieces.max() + 1 + search.fit_predict(own.places, None, own.depths)
+        search = _k_means(own, count, rng)
+        # Among thousands of cells, no start falls into a rare type, so the worst fitted cells give further ones.
+        if n_more := min(int(_FAR_SHARE * len(own.depths)) // _FAR_PIECE, count // 2 + 2):
+            distances = search.transform(own.places).min(axis=1) ** 2 * own.depths
+            far = own[np.argsort(-distances, kind="stable")[: int(_FAR_SHARE * len(distances))]]
+            starts = np.vstack([search.cluster_centers_, _k_means(far, n_more, rng).cluster_centers_])
+            starts = np.unique(starts, axis=0)
+            search.set_params(n_clusters=len(starts), init=starts, max_iter=3).fit(own.places, None, own.depths)
+        pieces[labels == name] = pieces.max() + 1 + search.labels_
     return pieces
+
+
+def _k_means(cells: Cells, most: int, rng: np.random.Generator) -> Any:
+    from sklearn.cluster import KMeans
+
+    count = min(most, len(np.unique(cells.places[:_TESTED_CELLS], axis=0)))
+    return KMeans(count, n_init=1, random_state=rng.integers(2**31)).fit(cells.places, None, cells.depths)
 
 
 def _join(cells: Cells, labels: np.ndarray) -> np.ndarray:
@@ -162,8 +181,8 @@ def _held_out(cells: Cells, in_second: np.ndarray, sign: int) -> float:
     return float((means[1] - means[0]) / np.sqrt(variance + 1e-30))
 
 
-def _memberships(cells: Cells, labels: np.ndarray, others: Cells) -> np.ndarray:
-    """Other cells' posterior probabilities, if each cluster is normal with a covariance that falls with depth.
+def _log_densities(cells: Cells, labels: np.ndarray, others: Cells, tails: int | None = None) -> np.ndarray:
+    """Other cells x clusters, if each is normal, or t with these `tails`, with a covariance that falls with depth.
 
     A cluster's covariance is moderated towards the pooled one, as if ten cells for each component had that.
     """
@@ -174,5 +193,6 @@ def _memberships(cells: Cells, labels: np.ndarray, others: Cells) -> np.ndarray:
         own, gaps = deviations[numbers == number], others.places - centre
         covariance = (own.T @ own + 10 * size * pooled) / (len(own) + 10 * size)
         squares = (gaps @ np.linalg.inv(covariance) * gaps).sum(axis=1) * others.depths
+        squares = squares if tails is None else (tails + size) * np.log1p(squares / tails)
         logs.append(np.log(len(own)) - (squares + np.linalg.slogdet(covariance)[1]) / 2)
-    return softmax(np.column_stack(logs), axis=1)
+    return np.column_stack(logs)

@@ -17,6 +17,8 @@ _SHARE_SPREAD = 0.1
 _TOLL = 1
 """Each group counts as so many cells fewer, or a few doublets of one kind would pass for a rare type."""
 _GROUP_SIZE, _MOST_GROUPS, _FITTED_CELLS = 20, 80, 3000
+_FAR_SHARE = 0.03
+"""Of many cells, this share is sampled more densely. A type of 0.2% then has about a hundred fitted cells."""
 _FIXED_ROUNDS, _FREE_ROUNDS = 10, 30
 _ENTRIES_AT_ONCE = 2**20
 _SUSPECT, _OWN_KIND = 0.25, 0.01
@@ -63,7 +65,7 @@ def doublet_probabilities(placed: Placed, faint: np.ndarray, rng: np.random.Gene
     if not placed.scores.shape[1] or len(covered) < 4:
         return found, 0.0
     everyone = Cells.of(placed.scores[covered], placed.noise[covered], placed.coverage[covered])
-    mixture = _fit(everyone[rng.permutation(len(covered))[:_FITTED_CELLS]], rng)
+    mixture = _fit(*_sample(everyone, rng), rng)
     for rows in groups_within(np.full(len(covered), len(mixture.sizes) ** 2), _ENTRIES_AT_ONCE):
         found[covered[rows]] = mixture.chances(everyone[np.arange(rows.start, rows.stop)])[1]
     if faint.shape[1] and len(suspects := np.flatnonzero(found[covered] > _SUSPECT)):
@@ -73,18 +75,37 @@ def doublet_probabilities(placed: Placed, faint: np.ndarray, rng: np.random.Gene
     return found, mixture.rate
 
 
-def _fit(cells: Cells, rng: np.random.Generator) -> _Mixture:
+def _sample(cells: Cells, rng: np.random.Generator) -> tuple[Cells, np.ndarray]:
+    """The cells to fit, and how many each stands for. Those that a random sample's groups fit worst get half."""
+    order = rng.permutation(len(cells.depths))
+    some = cells[order[:_FITTED_CELLS]]
+    if len(order) <= _FITTED_CELLS:
+        return some, np.ones(len(order))
+    # Few groups, so that no rare type has one of its own.
+    labels = cut_into_groups(some, min(2 * cells.places.shape[1] + 2, _MOST_GROUPS), rng)
+    spread = Spread.of(pooled_covariance(some, np.eye(labels.max() + 1)[labels]), some)
+    distances = spread.squares(cells, some.centres(labels)).min(axis=1)[order]
+    is_far = distances > np.quantile(distances, 1 - _FAR_SHARE)
+    far, near = order[is_far], order[~is_far]
+    n_far = min(len(far), _FITTED_CELLS // 2)
+    counts = np.array([n_far, _FITTED_CELLS - n_far])
+    rows = np.concatenate([far[:n_far], near[: counts[1]]])
+    return cells[rows], np.repeat([len(far), len(near)] / counts.clip(1), counts)
+
+
+def _fit(cells: Cells, stands_for: np.ndarray, rng: np.random.Generator) -> _Mixture:
     """Expectation-maximisation. It starts at the highest rate, so that groups which pairs can explain die out."""
     n_cells, size = cells.places.shape
     count = min(max(n_cells // _GROUP_SIZE, min(2 * size + 2, n_cells // 4)), 3 * size + 12, _MOST_GROUPS)
     labels = cut_into_groups(cells, count, rng)
     chances, rate = np.eye(labels.max() + 1)[labels], HIGHEST_RATE
     for step in range(_FIXED_ROUNDS + _FREE_ROUNDS):
+        chances = chances * stands_for[:, None]
         chances = chances[:, chances.sum(axis=0) >= min(1, chances.sum(axis=0).max())]
         weights = chances * cells.depths[:, None]
         centres = weights.T @ cells.places / weights.sum(axis=0)[:, None]
         mixture = _Mixture(centres, chances.sum(axis=0), Spread.of(pooled_covariance(cells, chances), cells), rate)
         chances, doubles = mixture.chances(cells, chances)
         if step >= _FIXED_ROUNDS - 1:
-            rate = min(float(doubles.mean()), HIGHEST_RATE)
+            rate = min(float(np.average(doubles, weights=stands_for)), HIGHEST_RATE)
     return mixture
