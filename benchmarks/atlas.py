@@ -40,9 +40,10 @@ STEPS: dict[str, Callable[[AnnData], object]] = {
     "cluster": lambda adata: scm.tl.cluster(adata),
     "rank_regions_groups": lambda adata: scm.tl.rank_regions_groups(adata, "cluster"),
     "beta_mixture": lambda adata: scm.tl.beta_mixture(adata),
+    "cell_variance": lambda adata: scm.tl.cell_variance(adata),
     "find_dmrs": lambda adata: scm.tl.find_dmrs(adata, "cell_type", group="type_0"),
 }
-PASSES = [step for step in STEPS if step not in ("doublets", "cluster", "rank_regions_groups")]
+PASSES = [step for step in STEPS if step not in ("doublets", "cluster", "rank_regions_groups", "cell_variance")]
 
 
 class Cost(NamedTuple):

@@ -48,7 +48,8 @@ def doublets(
     Returns
     -------
     Writes `obs["doublet_score"]`, the probability of being a doublet (NaN for a cell without coverage), and
-    `obs["predicted_doublet"]`. The estimated `rate` is in `uns["scmeth"]["steps"]["doublets"]`.
+    `obs["predicted_doublet"]`. The estimated `rate` is in `uns["scmeth"]["steps"]["doublets"]`. Fewer than 40 cells
+    are too few to tell: all scores are NaN, and no cell is flagged.
 
     Examples
     --------

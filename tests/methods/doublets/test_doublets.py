@@ -125,3 +125,9 @@ def test_earlier_steps_are_named():
         scm.tl.doublets(adata)
     with pytest.raises(ValueError, match=r"scm\.tl\.doublets"):
         scm.pl.doublets(adata)
+
+
+def test_a_few_cells_get_no_scores(mixed):
+    few = scm.tl.doublets(mixed[:39], copy=True)
+    assert few.obs["doublet_score"].isna().all()
+    assert not few.obs["predicted_doublet"].any()

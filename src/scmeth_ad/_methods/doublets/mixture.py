@@ -57,12 +57,14 @@ class _Mixture:
 
 
 def doublet_probabilities(placed: Placed, faint: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, float]:
-    """Each cell's posterior probability, NaN without coverage, and the estimated share of doublets.
+    """Each cell's posterior probability, NaN without coverage or among too few, and the estimated share of doublets.
 
     `faint` holds the components beyond the clear ones.
     """
     covered, found = np.flatnonzero(placed.coverage > 0), np.where(placed.coverage > 0, 0, np.nan)
-    if not placed.scores.shape[1] or len(covered) < 4:
+    if len(covered) < 2 * _GROUP_SIZE:  # among 12 real cells, the two shallowest passed for doublets
+        return np.full(len(found), np.nan), 0.0
+    if not placed.scores.shape[1]:
         return found, 0.0
     everyone = Cells.of(placed.scores[covered], placed.noise[covered], placed.coverage[covered])
     mixture = _fit(*_sample(everyone, rng), rng)
