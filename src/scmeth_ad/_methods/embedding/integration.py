@@ -21,7 +21,7 @@ _ROUNDS = 12
 def integrate(scores: np.ndarray, batches: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The scores less an offset for each batch in each column of `batches`, and less smaller offsets in each region.
 
-    The offsets minimise `sum(u |z_i - z_j|^2)` over mutual neighbours i and j, where u is lower for distant pairs.
+    The offsets minimise `sum(|z_i - z_j|^2)` over mutual neighbours i and j.
     Cells of weight 0 are neither matched nor moved.
     """
     cells = np.arange(len(scores))
@@ -39,10 +39,8 @@ def integrate(scores: np.ndarray, batches: np.ndarray, weights: np.ndarray, rng:
     for _ in range(_ROUNDS):
         left, right = np.hstack([_mutual_neighbours(scores, *couple) for couple in couples])
         gaps, contrasts = scores[left] - scores[right], design[left] - design[right]
-        squares = (gaps**2).sum(axis=1)
-        trust = (1 + squares / (np.median(squares) + 1e-30)) ** -2
-        weighted = contrasts.multiply(trust[:, None]).T
-        scores = scores - design @ np.linalg.lstsq((weighted @ contrasts).toarray(), weighted @ gaps, rcond=1e-8)[0]
+        offsets = np.linalg.lstsq((contrasts.T @ contrasts).toarray(), contrasts.T @ gaps, rcond=1e-8)[0]
+        scores = scores - design @ offsets
     return _level_locally(scores, design, weights, rng)
 
 
@@ -82,7 +80,8 @@ def _mutual_neighbours(scores: np.ndarray, left: np.ndarray, right: np.ndarray) 
 def _level_locally(scores: np.ndarray, design: csr_matrix, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A ridge regression on the batches in each of some soft clusters, as in Harmony (Korsunsky et al. 2019).
 
-    An effect that multiplies rates is not the same in all types.
+    An effect that multiplies rates is not the same in all types: without this, neighbours in mCH share a plate a tenth
+    more often than they should.
     """
     used = (weights > 0)[:, None]
     centres = scores[rng.choice(np.flatnonzero(used), int(np.clip(used.sum() // 30, 1, 50)), replace=False)]

@@ -159,7 +159,7 @@ def _with_regions(
 ) -> Discovery:
     parts = []
     for guide, (regions, scores, decoys) in zip(guides, scanned, strict=True):
-        count = len(scores) if guide.is_thin else _worth_keeping(scores, decoys, guide.n_comps, fdr)
+        count = len(scores) if guide.is_thin else _worth_keeping(scores, decoys, fdr)
         parts.append((regions.starts[:count], regions.ends[:count], scores[:count].astype(np.float64)))
     starts, ends, scores = map(np.concatenate, zip(*parts, strict=True))
     placed = np.unique(np.column_stack([starts, ends]), axis=0, return_index=True)[1]
@@ -168,12 +168,7 @@ def _with_regions(
     return replace(found, n_comps=sum(guide.n_comps for guide in guides), widths=tuple(guide.width for guide in guides))
 
 
-def _worth_keeping(scores: np.ndarray, decoys: np.ndarray, n_comps: int, fdr: float) -> int:
-    """How many of the falling scores to keep, given the falling scores of decoys.
-
-    They are those among which chance has a share of `fdr` or, if more, those that hold the most signal for their noise.
-    """
+def _worth_keeping(scores: np.ndarray, decoys: np.ndarray, fdr: float) -> int:
+    """How many of the falling scores to keep, so that those of decoys make up a share of `fdr`."""
     counts, by_chance = np.arange(1, len(scores) + 1), np.searchsorted(-decoys, -scores, side="right")
-    real, chance = (np.append(0, np.cumsum(values - n_comps, dtype=float)) for values in (scores, decoys))
-    sharpest = np.append(0, (real[1:] - chance[by_chance]) / np.sqrt(counts)).argmax()
-    return int(max(counts[by_chance + 1 <= fdr * counts].max(initial=0), sharpest, FEWEST_REGIONS))
+    return int(counts[by_chance + 1 <= fdr * counts].max(initial=FEWEST_REGIONS))
