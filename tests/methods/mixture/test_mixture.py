@@ -313,7 +313,7 @@ def test_planted_regions_are_called_and_few_others(three_types):
         truth[["end"]].to_numpy() > var["start"].to_numpy()
     )
     called, ordinary = var["subset_specific"].to_numpy(), ~touches.any(axis=0)
-    assert (touches & called).any(axis=1).mean() >= 0.8
+    assert (touches & called).any(axis=1).mean() >= 0.85
     assert ordinary[called].mean() <= 0.05
     assert (var["mixture_pvalue"][ordinary] < 0.05).mean() <= 0.07
     assert (var["mixture_pvalue"] < var["mixture_own_pvalue"])[called].mean() > 0.5

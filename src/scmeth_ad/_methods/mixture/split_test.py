@@ -5,7 +5,7 @@ import numpy as np
 from ..._support.jit import kernel
 
 _STEPS = np.array([0.35, 0.7, 1.1, 1.6, 2.2, 3.0, 4.5])
-"""The offsets that are tried, from a slight one to a full switch. With 3 or 4, up to a third less is found at low coverage."""
+"""The offsets tried, from a slight one to a full switch. With 3 or 4, up to a third less is found at low coverage."""
 OFFSETS = np.concatenate([-_STEPS, _STEPS, [0]])
 _LOGITS = np.linspace(-6, 6, 301)
 LEVELS = 1 / (1 + np.exp(-_LOGITS))
