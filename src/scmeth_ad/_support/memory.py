@@ -1,8 +1,15 @@
-"""Refusing work that cannot fit in memory, before it is allocated."""
+"""Refusing work that cannot fit in memory, before it is allocated; and reusing memory on a Dask worker."""
+
+import ctypes
+import os
+import platform
+from functools import cache
 
 import psutil
 
 from .cgroups import memory_limits
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 class TooLargeError(ValueError, MemoryError):
@@ -34,3 +41,12 @@ def require_memory(n_bytes: float, what: str, advice: str) -> None:
             f"{what} would need about {n_bytes / 1e9:,.1f} GB of memory, "
             f"and {available_bytes() / 1e9:,.1f} GB is free. {advice}"
         )
+
+
+@cache
+def reuse_freed_memory() -> None:
+    """Undo the setting by which Dask makes glibc return each freed array to the system. Another value is the user's."""
+    if os.environ.get("MALLOC_TRIM_THRESHOLD_") == "65536" and platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 2**25)
+        mallopt(_M_TRIM_THRESHOLD, 2**28)

@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from .cgroups import cpu_limits
 from .checks import whole_number
+from .memory import reuse_freed_memory
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -85,6 +86,7 @@ def _unchanged(function: Callable[[Item], Result]) -> Callable[[Item], Result]:
 
 
 def _call(function: Callable[[Item], Result], item: Item) -> Result:
+    reuse_freed_memory()
     return function(item)
 
 
