@@ -33,7 +33,13 @@ def store(tmp_path):
 @pytest.fixture
 def n_loaded(monkeypatch):
     loaded, from_rows = [], CellCalls.from_rows
-    monkeypatch.setattr(CellCalls, "from_rows", lambda *args, **named: loaded.append(1) or from_rows(*args, **named))
+
+    def counted(chrom_names, *args, **named):
+        if list(chrom_names) != ["1"]:  # the made-up cell that loads the kernels
+            loaded.append(1)
+        return from_rows(chrom_names, *args, **named)
+
+    monkeypatch.setattr(CellCalls, "from_rows", counted)
     return loaded
 
 
