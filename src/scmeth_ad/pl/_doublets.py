@@ -55,6 +55,8 @@ def doublets(
     if (key := key if key in adata.obsm else f"X_{key}") not in adata.obsm:
         raise KeyError(f"adata.obsm has no embedding {basis or key[2:]!r}. It has: {some_names(adata.obsm)}.")
     scores = adata.obs[slots.DOUBLET_SCORE].to_numpy(dtype=float)
+    if not np.isfinite(scores).any():
+        raise ValueError("No cell has a doublet score, because there were too few cells to look for doublets.")
     order = np.argsort(scores, kind="stable")[: np.isfinite(scores).sum()]
     x, y = np.pad(np.asarray(adata.obsm[key])[order, :2], ((0, 0), (0, 1)))[:, :2].T
 

@@ -28,8 +28,8 @@ def cluster(
     tests. Made again from one half of the genome, it must show in the other half. And there must be a gap: along the
     line between the pieces, two groups must be likelier than one cloud or gradient, given each cell's noise.
 
-    Among tens of thousands of cells, doublets are numerous enough to form clusters. Drop those that
-    :func:`~scmeth_ad.tl.doublets` flags first.
+    Among tens of thousands of cells, doublets are numerous enough to form clusters, so run
+    :func:`~scmeth_ad.tl.doublets` first. A cluster of flagged cells is dissolved, and they join the nearest other one.
 
     Parameters
     ----------
@@ -57,10 +57,11 @@ def cluster(
     3
     """
     cells, order = stored_cells(adata, use_rep), name_order(adata.obs_names)
+    flags = adata.obs.get(slots.PREDICTED_DOUBLET)
+    doublets = None if flags is None else flags.isin([True]).to_numpy()[order]
     with threadpool_limits(1):
-        codes = find_clusters(
-            cells.scores[order], cells.noise[order], cells.coverage[order], np.random.default_rng(rng)
-        )
+        ordered = cells.scores[order], cells.noise[order], cells.coverage[order]
+        codes = find_clusters(*ordered, np.random.default_rng(rng), doublets)
     result = writable(adata, copy=copy)
     result.obs[key_added] = pd.Categorical.from_codes(codes[np.argsort(order)], list(map(str, range(codes.max() + 1))))
     result.uns.pop(f"{key_added}_colors", None)

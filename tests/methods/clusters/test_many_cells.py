@@ -38,3 +38,15 @@ def test_it_does_not_pass_for_doublets(monkeypatch):
     assert (chances[:N_RARE] > 0.5).mean() < 0.25
     assert (chances[is_doublet] > 0.5).mean() > 0.8
     assert rate == pytest.approx(0.03, rel=0.3)
+
+
+def test_a_cluster_of_flagged_doublets_is_dissolved():
+    rng = np.random.default_rng(0)
+    kinds = np.repeat([0, 1, 2], [200, 200, 40])
+    scores = np.array([[-10, 0], [10, 0], [0, 0]])[kinds] + rng.normal(size=(440, 2))
+    cells = scores, rng.normal(size=scores.shape), np.ones(440)
+    assert find_clusters(*cells, rng).max() == 2
+    found = find_clusters(*cells, rng, kinds == 2)
+    assert [len(set(found[kinds == kind])) for kind in range(3)] == [1, 1, 2]
+    assert found.max() == 1
+    assert find_clusters(*cells, rng, kinds >= 0).max() == 2

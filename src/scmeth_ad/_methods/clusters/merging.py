@@ -60,8 +60,18 @@ class Cells:
         return deviations, (deviations.T @ deviations + len(even) * even) / (len(deviations) + len(even))
 
 
-def find_clusters(scores: np.ndarray, noise: np.ndarray, coverage: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Each cell's cluster, numbered by falling size, or -1. `scores ± noise` are those of two halves of the genome."""
+def find_clusters(
+    scores: np.ndarray,
+    noise: np.ndarray,
+    coverage: np.ndarray,
+    rng: np.random.Generator,
+    doublets: np.ndarray | None = None,
+) -> np.ndarray:
+    """Each cell's cluster, numbered by falling size, or -1. `scores ± noise` are those of two halves of the genome.
+
+    A cluster in which the mask `doublets` marks three cells in four is dissolved. Leaving them out from the start
+    would open a gap in a gradient whose middle is marked.
+    """
     covered, found = np.flatnonzero(coverage > 0), np.full(len(scores), -1)
     if len(covered) < 2 * _FEWEST_CELLS or not scores.shape[1]:
         found[covered] = 0
@@ -77,6 +87,9 @@ def find_clusters(scores: np.ndarray, noise: np.ndarray, coverage: np.ndarray, r
         # What varies within clusters, such as a drifting global level, must not decide the next cuts.
         whitener = np.linalg.cholesky(np.linalg.inv(cells.scatter(labels)[1]))
         everyone = Cells(everyone.places @ whitener, everyone.noise @ whitener, everyone.depths)
+    if doublets is not None:
+        is_real = np.bincount(labels, doublets[covered[sample]])[labels] < 0.75 * np.bincount(labels)[labels]
+        sample, labels = (values[is_real | ~is_real.any()] for values in (sample, labels))
     cells = everyone[sample]
     chances = softmax(_log_densities(cells, labels, everyone), axis=1)
     is_clear = (everyone.depths >= _SHALLOW) | (chances.max(axis=1) > 0.95)
