@@ -51,9 +51,9 @@ def three_rounds(stripe):
 
 @pytest.mark.parametrize(("n_cells", "n_calls", "stacked"), [(12, 6000, True), (1200, 60, False)])
 def test_a_pass_decompresses_each_call_about_once(n_cells, n_calls, stacked, tmp_path, monkeypatch, unpacked):
-    # As in the largest stores, a stripe has fewer of a batch's calls than one page has.
+    # As in the largest stores, a stripe has fewer of a volume's calls than one page has.
     monkeypatch.setattr(pages, "PAGE_CALLS", 200)
-    monkeypatch.setattr(importing, "BATCH_CALLS", 11_000)
+    monkeypatch.setattr(importing, "VOLUME_CALLS", 11_000)
     monkeypatch.setattr(stripes, "HELD_CALLS", 2000)
     calls = get_calls(anndata_from_sources(random_cells(n_cells, n_calls), store=tmp_path / "store", n_jobs=1))
     assert len(stripes.stripe_bounds(calls)) > 70
@@ -96,7 +96,7 @@ def test_any_cells_in_any_spans(options, tmp_path, monkeypatch, tiny_chunks):
             np.testing.assert_array_equal(getattr(store, name), getattr(memory, name))
 
 
-def test_what_a_batch_keeps_does_not_grow_with_cells_times_contigs(tmp_path):
+def test_what_a_volume_keeps_does_not_grow_with_cells_times_contigs(tmp_path):
     calls = get_calls(anndata_from_sources(random_cells(100, 500, n_chroms=1000), store=tmp_path / "store", n_jobs=1))
     kept = sum(file.stat().st_size for file in (tmp_path / "store").glob("batches/*/pages/c/*/*"))
     assert 0 < kept < calls.n_cells * len(calls.genome.names) / 10

@@ -17,7 +17,7 @@ from filelock import FileLock
 
 import scmeth_ad as scm
 from scmeth_ad._calls.cell import CellCalls
-from scmeth_ad._calls.store import batch, importing, pages
+from scmeth_ad._calls.store import volume, importing, pages
 
 
 @pytest.fixture
@@ -57,7 +57,7 @@ def snapshot(folder):
 def test_a_store_holds_the_calls(cells, store, monkeypatch, tiny_chunks):
     monkeypatch.setattr(pages, "PAGE_CALLS", 7)
     monkeypatch.setattr(pages, "SORTED_CALLS", 30)
-    monkeypatch.setattr(importing, "BATCH_CALLS", 100)
+    monkeypatch.setattr(importing, "VOLUME_CALLS", 100)
     (cells / "empty.cov").touch()
     with pytest.warns(UserWarning, match="empty"):
         expected, found = scm.io.read(cells), scm.io.read(cells, store=store)
@@ -161,7 +161,7 @@ def edit(file, pattern, replacement):
     text, n_made = re.subn(pattern, replacement, json.dumps(json.loads(file.read_text())), count=1)
     assert n_made
     file.write_text(text)
-    batch.open_batch.cache_clear()
+    volume.open_volume.cache_clear()
 
 
 @pytest.mark.parametrize(
@@ -190,12 +190,12 @@ import os, signal, sys
 import scmeth_ad as scm
 from scmeth_ad._calls.store import importing
 
-def write_then_die(folder, sources, *rest, write=importing.write_batch):
+def write_then_die(folder, sources, *rest, write=importing.write_volume):
     write(folder, sources, *rest)
     if sources[-1].name == "cell11":
         os.kill(os.getpid(), signal.SIGKILL)
 
-importing.write_batch = write_then_die
+importing.write_volume = write_then_die
 scm.io.read(sys.argv[1], store=sys.argv[2], n_jobs=1)
 """
 
@@ -244,7 +244,7 @@ def change_a_byte(path):
 def test_a_damaged_store_is_not_read_as_zeros(cells, store, array, damage):
     adata = scm.io.read(cells, store=store)
     damage(next(path for path in store.glob(f"batches/*/{array}/c/**/*") if path.is_file()))
-    batch.open_batch.cache_clear()  # as in a later process; this one holds the table from before the damage
+    volume.open_volume.cache_clear()  # as in a later process; this one holds the table from before the damage
     with pytest.raises(OSError, match="damaged"):
         scm.pp.window_counts(adata)
 

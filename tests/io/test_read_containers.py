@@ -33,9 +33,9 @@ def test_amethyst(tmp_path, version, monkeypatch):
         read(path)
 
 
-@pytest.mark.parametrize("batch_bytes", [1, 2**28])
-def test_methscan_directory(tmp_path, batch_bytes, monkeypatch):
-    monkeypatch.setattr("scmeth_ad.io._calls.methscan._BATCH_BYTES", batch_bytes)
+@pytest.mark.parametrize("chunk_bytes", [1, 2**28])
+def test_methscan_directory(tmp_path, chunk_bytes, monkeypatch):
+    monkeypatch.setattr("scmeth_ad.io._calls.methscan._CHUNK_BYTES", chunk_bytes)
     save(tmp_path / "column_header.txt", "b\na\n")
     save_npz(tmp_path / "1.npz", csr_matrix(([1, -1, -1], ([42, 42, 50], [0, 1, 1])), dtype=np.int8))
     save_npz(tmp_path / "X.npz", csr_matrix(([1], ([7], [1])), dtype=np.int8))

@@ -95,7 +95,7 @@ def test_a_cell_that_lacks_a_context_is_empty_there(tmp_path):
 
 
 def test_stores_take_more_cells_and_contexts(tmp_path, parsed, monkeypatch):
-    monkeypatch.setattr("scmeth_ad._calls.store.importing.BATCH_CALLS", 30)
+    monkeypatch.setattr("scmeth_ad._calls.store.importing.VOLUME_CALLS", 30)
     files, store = [write(tmp_path, calls, "allc", name) for name, calls in CELLS.items()], tmp_path / "calls.zarr"
     scm.io.read_contexts(files[:2], ["CG"], store=store)
     parsed.clear()

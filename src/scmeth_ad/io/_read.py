@@ -15,7 +15,7 @@ from .._genome.chromosomes import Genome, Names, matches, some_names
 from .._support.files import FilePath
 from .._support.log import warn
 from .._support.parallel import n_threads
-from ._calls.methscan import methscan_batch
+from ._calls.methscan import methscan_chunk
 from ._calls.names import FileName
 from ._calls.options import Options
 from ._calls.plausibility import check_shared_chromosomes, check_shared_sites
@@ -184,7 +184,7 @@ def read_listings(
     try:
         adatas = read_together(readings, stores, n_jobs=n_jobs, progress=progress)
     finally:
-        methscan_batch.cache_clear()
+        methscan_chunk.cache_clear()
         cpg_starts.cache_clear()
     checked = []
     for adata, (sources, options) in zip(adatas, listings, strict=True):

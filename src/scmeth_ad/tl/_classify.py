@@ -12,7 +12,7 @@ from .._data.record import is_non_cpg, record_step, writable
 from .._data.selection import name_order
 from .._data.source import Source
 from .._genome.chromosomes import some_names
-from .._methods.naming.likelihood import Evidence, weigh_evidence
+from .._methods.naming.likelihood import LogRatios, log_ratios_of
 from .._methods.naming.posterior import type_probabilities
 from .._methods.naming.reference import OF_CPG, OF_NON_CPG, Reference
 from .._support.checks import TooLittleDataError, check_probability
@@ -78,11 +78,9 @@ def classify(
     check_key(key_added)
     if not calls.n_calls:
         raise TooLittleDataError("The cells have no calls to classify them by.")
-    evidence = weigh_evidence(
-        calls, _checked(reference, adata, calls, n_jobs), name_order(adata.obs_names), n_jobs=n_jobs
-    )
-    _check_sites(evidence)
-    chances, scales = type_probabilities(evidence)
+    terms = log_ratios_of(calls, _checked(reference, adata, calls, n_jobs), name_order(adata.obs_names), n_jobs=n_jobs)
+    _check_sites(terms)
+    chances, scales = type_probabilities(terms)
     best = np.where(chances.max(axis=1) > min_probability, chances.argmax(axis=1), -1)
     result = writable(adata, copy=copy)
     result.obs[key_added] = pd.Categorical.from_codes(best, list(reference.obs_names))
@@ -113,8 +111,8 @@ def _checked(reference: AnnData, adata: AnnData, calls: Calls, n_jobs: int | Non
     return known
 
 
-def _check_sites(evidence: Evidence) -> None:
-    n_sites, shared, by_chance = evidence.matches
+def _check_sites(terms: LogRatios) -> None:
+    n_sites, shared, by_chance = terms.matches
     # Cytosines outside CpG are 40% of all bases, so there the right assembly gives only 2.5 times what chance does.
     if shared <= min(1.5 * by_chance + 3 * np.sqrt(by_chance), 0.8 * n_sites):
         raise ValueError(

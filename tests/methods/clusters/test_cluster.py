@@ -6,7 +6,7 @@ from scipy.stats import norm
 from sklearn.metrics import adjusted_rand_score
 
 import scmeth_ad as scm
-from scmeth_ad._methods.clusters.gap import gap_evidence
+from scmeth_ad._methods.clusters.gap import gap_log_ratio
 from scmeth_ad._methods.clusters.merging import find_clusters
 from scmeth_ad.datasets import Effect
 
@@ -19,13 +19,13 @@ def clusters_of(places, rng):
     return find_clusters((places - places.mean(axis=0) + noise) * kept, other * kept, depths[:, 0], rng)
 
 
-def test_the_evidence_for_a_wide_gap_is_that_of_the_true_law_against_a_flat_one():
+def test_the_log_ratio_of_a_wide_gap_is_that_of_the_true_law_against_a_flat_one():
     rng = np.random.default_rng(0)
     second = np.arange(400) % 2 == 1
     places = rng.normal(8 * second)
     two = np.log((norm.pdf(places) + norm.pdf(places, 8)) / 2).sum()
     flat = max(np.log((norm.cdf(places, -x) - norm.cdf(places, 8 + x)) / (8 + 2 * x)).sum() for x in (0, 0.5, 1, 1.5))
-    assert gap_evidence(places, np.ones(400), second) == pytest.approx(two - flat, rel=0.1)
+    assert gap_log_ratio(places, np.ones(400), second) == pytest.approx(two - flat, rel=0.1)
 
 
 @pytest.mark.parametrize("law", ["normal", "uniform", "exponential"])

@@ -94,14 +94,14 @@ def test_a_small_group_that_only_varies_more_is_no_difference_in_level():
 
 
 def test_regions_get_their_own_edges_and_each_window_is_used_once():
-    evidence, owners = np.stack([np.zeros(100), np.ones(100)]), np.full(100, -1)
-    evidence[0, 12:31], evidence[0, 60:66] = 1, -1
+    sums, owners = np.stack([np.zeros(100), np.ones(100)]), np.full(100, -1)
+    sums[0, 12:31], sums[0, 60:66] = 1, -1
     seeds = np.array([[first, first + 20, 0, 100, 0, sign] for first, sign in [(10, 1), (20, 1), (50, -1), (60, -1)]])
-    carve(seeds, evidence[None], 0.25, owners)
+    carve(seeds, sums[None], 0.25, owners)
     np.testing.assert_array_equal(owners, np.repeat([-1, 0, -1, 2, -1], [12, 19, 29, 6, 34]))
 
 
 def test_a_region_does_not_bridge_a_long_unchanged_stretch():
-    evidence, owners = np.stack([np.repeat([1.0, 0, 1], [100, 30, 100]), np.ones(230)]), np.full(230, -1)
-    carve(np.array([[10, 30, 0, 230, 0, 1], [150, 170, 0, 230, 0, 1]]), evidence[None], 0.25, owners)
+    sums, owners = np.stack([np.repeat([1.0, 0, 1], [100, 30, 100]), np.ones(230)]), np.full(230, -1)
+    carve(np.array([[10, 30, 0, 230, 0, 1], [150, 170, 0, 230, 0, 1]]), sums[None], 0.25, owners)
     np.testing.assert_array_equal(owners, np.repeat([0, -1, 1], [100, 30, 100]))

@@ -36,13 +36,13 @@ def test_pooled_cells_name_others(study, tmp_path):
     assert accuracy(scm.tl.classify(cells[:1], reference, copy=True)) == 1
 
 
-def test_the_evidence_is_a_gaussian_likelihood_ratio(study, monkeypatch):
+def test_the_terms_make_a_gaussian_likelihood_ratio(study, monkeypatch):
     dependence = Dependence(0.9, 0.5, 60.0, 0.0)
     monkeypatch.setattr(Dependence, "fit", lambda pairs: dependence)
     cell = study[1][[study[1].obs["n_sites"].argmin()]].copy()
     calls = get_calls(cell)
     reference = _checked(study[0], cell, calls, 1)
-    evidence = likelihood.weigh_evidence(calls, reference, np.arange(1), n_jobs=1)
+    terms = likelihood.log_ratios_of(calls, reference, np.arange(1), n_jobs=1)
     stripe = Stripe(calls, 0, 2**36)
     tile, profiles = stripe.stack(), reference.profiles(stripe)
     known = profiles.known[profiles.index.number(tile.keys)]
@@ -55,7 +55,7 @@ def test_the_evidence_is_a_gaussian_likelihood_ratio(study, monkeypatch):
     scales = np.array([0.3, 0.5, 0.9, 1.2, 0.7])
     for kind, curve in enumerate(reference.levels.curves):
         shift = profiles.deviations[sites, kind] * scales[profiles.grades[sites, kind]] + scales[4] * terms @ curve
-        ratio = evidence.fit[0, kind] @ scales - scales @ evidence.size[0, kind] @ scales / 2
+        ratio = terms.fit[0, kind] @ scales - scales @ terms.size[0, kind] @ scales / 2
         assert ratio == pytest.approx(normal.logpdf(x - shift) - normal.logpdf(x), abs=1e-3)
 
 

@@ -21,7 +21,7 @@ def plain_posterior(prior, projection, log_odds):
 
 
 @pytest.mark.parametrize("n_groups", [0, 4])
-def test_a_cell_is_pulled_by_the_effects_expected_without_it(n_groups):
+def test_a_cell_is_scored_by_the_effects_expected_without_it(n_groups):
     rng = np.random.default_rng(0)
     values = csr_matrix(rng.normal(size=(12, 40)) * (rng.random((12, 40)) < 0.6))
     axes, scales, log_odds = rng.normal(size=(12, 3)), rng.uniform(0.5, 1.5, 40), rng.normal(0, 0.3, 40)
@@ -35,7 +35,7 @@ def test_a_cell_is_pulled_by_the_effects_expected_without_it(n_groups):
     for (cell, window), value in np.ndenumerate(scaled):
         expected[cell] += value * plain_posterior(prior, projections[window] - value * axes[cell], log_odds[window])[1]
     np.testing.assert_allclose(
-        prior.pull(values, (scales, projections), log_odds, axes), expected, atol=0.02 + n_groups / 8
+        prior.cell_scores(values, (scales, projections), log_odds, axes), expected, atol=0.02 + n_groups / 8
     )
 
 

@@ -1,1 +1,1 @@
-"""Calls on disk: the manifest, its batches, adding cells, and reading them back."""
+"""Calls on disk: the manifest, its volumes, adding cells, and reading them back."""

@@ -1,4 +1,4 @@
-"""The calls of a batch in format 1, which is read and no longer written.
+"""The calls of a volume in format 1, which is read and no longer written.
 
 The genome is cut into blocks that do not cross chromosomes. `calls` holds block after block, and within a block cell
 after cell; `offsets[block * n_cells + cell]` says where each run starts. Row 0 of `calls` is the distance from the

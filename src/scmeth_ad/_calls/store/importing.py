@@ -17,13 +17,13 @@ from ..._genome.spans import groups_within
 from ..._support.log import logger, warn
 from ..._support.parallel import map_ordered, n_workers
 from ..cell import CellCalls, CellSource, load_together
-from .batch import cell_id, open_batch, write_batch
-from .manifest import BATCHES, FORMAT_VERSION, INCOMING, Manifest, describe_cells, is_store, list_batches, metrics_of
+from .volume import cell_id, open_volume, write_volume
+from .manifest import VOLUMES, FORMAT_VERSION, INCOMING, Manifest, describe_cells, is_store, list_volumes, metrics_of
 from .stored import StoredCalls
 
-BATCH_CALLS = 50_000_000
-"""Each read of a batch has a fixed cost, so batches are as large as a thread can well hold."""
-BATCH_CELLS = 4096
+VOLUME_CALLS = 50_000_000
+"""Each read of a volume has a fixed cost, so volumes are as large as a thread can well hold."""
+VOLUME_CELLS = 4096
 _TASK_BYTES = 2**28
 _LOCK = ".scmeth_ad.lock"
 
@@ -61,7 +61,7 @@ def _finished_cells(store: Path, options: dict[str, str], sources: Sequence[Cell
 
 
 def _stamped_ids(store: Path) -> dict[tuple[str, str], int]:
-    cells = (cell for batch in list_batches(store) for cell in batch.cells)
+    cells = (cell for volume in list_volumes(store) for cell in volume.cells)
     return {(cell["name"], cell["stamp"]): cell["id"] for cell in cells if cell["stamp"]}
 
 
@@ -78,7 +78,7 @@ def _import(imports: Sequence[Import], n_jobs: int | None, progress: bool) -> di
             logger.info("Reading %d cells into %s, which already has %d of them.", len(sources), store, len(ids[store]))
             manifests[store].importing, manifests[store].format_version = True, FORMAT_VERSION
             manifests[store].write(store)
-        for store, name, known in _read_into_batches(lacking, n_jobs, progress) if lacking else ():
+        for store, name, known in _read_into_volumes(lacking, n_jobs, progress) if lacking else ():
             ids[store][name] = known
         wanted = {job.store: [ids[job.store][source.name] for source in job.sources] for job in imports}
         for store, manifest in manifests.items():
@@ -110,22 +110,22 @@ def _sole_writer(store: Path) -> Iterator[None]:
 
 
 def _manifest_for(store: Path, options: dict[str, str]) -> Manifest:
-    """The manifest to go on from. No batch with calls is ever dropped, or used under other options than its own."""
+    """The manifest to go on from. No volume with calls is ever dropped, or used under other options than its own."""
     manifest = Manifest.read(store) if Manifest.exists(store) else None
     if manifest is not None and manifest.options == options:
         return manifest
-    batches = list_batches(store)
-    if not any(batch.calls_per_cell.any() for batch in batches):  # as after a first try with a wrong option
-        shutil.rmtree(store / BATCHES, ignore_errors=True)
+    volumes = list_volumes(store)
+    if not any(volume.calls_per_cell.any() for volume in volumes):  # as after a first try with a wrong option
+        shutil.rmtree(store / VOLUMES, ignore_errors=True)
         return Manifest(options)
-    for earlier in [batch.options for batch in batches] if manifest is None else [manifest.options]:
+    for earlier in [volume.options for volume in volumes] if manifest is None else [manifest.options]:
         if earlier is None:
             raise ValueError(
                 f"{store / 'zarr.json'} is lost, and nothing else says how the store's cells were read. "
                 "Copy it again, or read the files into a new store."
             )
         if differing := [name for name in {*options, *earlier} if options.get(name) != earlier.get(name)]:
-            name, n_cells = min(differing), sum(len(batch.cells) for batch in batches)
+            name, n_cells = min(differing), sum(len(volume.cells) for volume in volumes)
             raise ValueError(
                 f"The store {store} was read with {name}={earlier.get(name)}, and this call has "
                 f"{name}={options.get(name)}. Use the same options, or another store. To give up the {n_cells:,} "
@@ -162,29 +162,29 @@ def _id_of(source: CellSource) -> int:
     return cell_id(source.name, source.load())
 
 
-def _read_into_batches(
+def _read_into_volumes(
     imports: Sequence[Import], n_jobs: int | None, progress: bool
 ) -> Iterator[tuple[Path, str, int]]:
     """The store, name and id of each cell, once it is written."""
     by_name: dict[str, dict[Path, CellSource]] = {}
     for sources, store, _ in imports:
-        zarr.open_group(store / BATCHES, mode="a", zarr_format=3)
+        zarr.open_group(store / VOLUMES, mode="a", zarr_format=3)
         for source in sources:
             by_name.setdefault(source.name, {})[store] = source
     cells = list(by_name.values())
     sizes = np.array([max(source.n_bytes for source in cell.values()) for cell in cells])
     budget = min(_TASK_BYTES, sizes.sum() // (2 * n_workers(n_jobs)) + 1)
-    tasks = [cells[group] for group in groups_within(np.maximum(sizes, budget // BATCH_CELLS + 1), budget)]
-    write = partial(_write_batches, {job.store: job.options for job in imports})
-    label = f"Reading {len(cells):,} cells in batches" if progress else None
+    tasks = [cells[group] for group in groups_within(np.maximum(sizes, budget // VOLUME_CELLS + 1), budget)]
+    write = partial(_write_volumes, {job.store: job.options for job in imports})
+    label = f"Reading {len(cells):,} cells in parts" if progress else None
     for folders in map_ordered(write, tasks, n_jobs=n_jobs, cluster=True, progress=label, progress_delay=0):
         for store, folder in folders:
             # Only the holder of the lock renames, so a worker that outlives its import adds nothing.
-            batch = open_batch(str(folder.rename(store / BATCHES / folder.name)))
-            yield from ((store, cell["name"], cell["id"]) for cell in batch.cells)
+            volume = open_volume(str(folder.rename(store / VOLUMES / folder.name)))
+            yield from ((store, cell["name"], cell["id"]) for cell in volume.cells)
 
 
-def _write_batches(
+def _write_volumes(
     options: Mapping[Path, dict[str, str]], cells: Sequence[Mapping[Path, CellSource]]
 ) -> list[tuple[Path, Path]]:
     """`cells` give their source for each store that lacks them. Returns each new folder after its store."""
@@ -196,10 +196,10 @@ def _write_batches(
             waiting[store].append((cell[store], calls))
             n_waiting[store] += len(calls.codes)
         for store, held in waiting.items():
-            if held and (n_read == len(cells) or n_waiting[store] >= BATCH_CALLS):
+            if held and (n_read == len(cells) or n_waiting[store] >= VOLUME_CALLS):
                 folders.append((store, folder := store / INCOMING / uuid4().hex))
                 try:
-                    write_batch(folder, [source for source, _ in held], [calls for _, calls in held], options[store])
+                    write_volume(folder, [source for source, _ in held], [calls for _, calls in held], options[store])
                 except OSError as error:
                     advice = "Put that right and run the same call again: it goes on where it stopped."
                     raise OSError(error.errno, f"Cannot write to {store}: {error.strerror}. {advice}") from error

@@ -1,6 +1,6 @@
-"""A store: a Zarr group with batches of cells, and the list of the cells that finished imports have added.
+"""A store: a Zarr group with volumes of cells, and the list of the cells that finished imports have added.
 
-A batch is written under `incoming/` and then renamed into `batches/`, so it is there whole or not at all. Its cells
+A volume is written under `incoming/` and then renamed into `batches/`, so it is there whole or not at all. Its cells
 belong to the store only once their import has finished; until then they serve to resume it.
 """
 
@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 import zarr
 
-from .batch import Batch, open_batch
+from .volume import Volume, open_volume
 
 FORMAT_VERSION = 2
-BATCHES = "batches"
+VOLUMES = "batches"  # the name that format 1 gave the folder
 INCOMING = "incoming"
 _ATTRIBUTE = "scmeth_ad_calls"
 
@@ -55,9 +55,9 @@ class Manifest:
                 f"The store {store} has format version {version}, and this scmeth_ad reads up to "
                 f"{FORMAT_VERSION}. Upgrade scmeth_ad."
             )
-        if any(batch.options not in (None, manifest.options) for batch in list_batches(store)):
+        if any(volume.options not in (None, manifest.options) for volume in list_volumes(store)):
             raise OSError(
-                f"The store {store} is damaged: it holds batches that were read with other options than its "
+                f"The store {store} is damaged: it holds volumes that were read with other options than its "
                 "zarr.json gives. Copy it again, or read the files into a new store."
             )
         return manifest
@@ -81,18 +81,18 @@ def store_path(path: str | os.PathLike[str]) -> Path:
 
 
 def is_store(path: Path) -> bool:
-    """Whether a path has a Zarr group of batches, as no folder of call files has. Its manifest may be lost."""
-    return (path / BATCHES / "zarr.json").is_file() or ((path / "zarr.json").is_file() and (path / BATCHES).is_dir())
+    """Whether a path has a Zarr group of volumes, as no folder of call files has. Its manifest may be lost."""
+    return (path / VOLUMES / "zarr.json").is_file() or ((path / "zarr.json").is_file() and (path / VOLUMES).is_dir())
 
 
-def list_batches(store: Path) -> list[Batch]:
-    """Every whole batch, of finished imports or not."""
-    return [open_batch(str(metadata.parent)) for metadata in sorted(store.glob(f"{BATCHES}/*/zarr.json"))]
+def list_volumes(store: Path) -> list[Volume]:
+    """Every whole volume, of finished imports or not."""
+    return [open_volume(str(metadata.parent)) for metadata in sorted(store.glob(f"{VOLUMES}/*/zarr.json"))]
 
 
 def describe_cells(store: Path) -> dict[int, dict[str, Any]]:
-    """The name, id, stamp and metrics of each cell in a batch, by id."""
-    return {cell["id"]: cell for batch in list_batches(store) for cell in batch.cells}
+    """The name, id, stamp and metrics of each cell in a volume, by id."""
+    return {cell["id"]: cell for volume in list_volumes(store) for cell in volume.cells}
 
 
 def metrics_of(cell: dict[str, Any]) -> dict[str, float]:

@@ -1,4 +1,4 @@
-"""The calls of a batch in format 2: sorted by site and then by cell, and cut into pages that are compressed singly.
+"""The calls of a volume in format 2: sorted by site and then by cell, and cut into pages that are compressed singly.
 
 So a genomic range is one slice however many cells or contigs there are, and little more than the range is unpacked.
 A call is three numbers: its distance from the previous call; its cell, less that of the previous call if the distance

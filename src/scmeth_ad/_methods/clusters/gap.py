@@ -12,7 +12,7 @@ _DIP = 0.7
 """Between two groups the density falls below this share of the lower peak. Shallower dips are a gradient's lumps."""
 
 
-def gap_evidence(places: np.ndarray, variances: np.ndarray, in_second: np.ndarray) -> float:
+def gap_log_ratio(places: np.ndarray, variances: np.ndarray, in_second: np.ndarray) -> float:
     """The log likelihood ratio of two normal groups against one log-concave group, or 0 if there is no dip.
 
     The models are for the cells' true places, to which noise of known `variances` is added. The first group lies lower.

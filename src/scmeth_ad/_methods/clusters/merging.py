@@ -7,9 +7,9 @@ import numpy as np
 from scipy.special import softmax
 
 from ..embedding.pca import Placed
-from .gap import gap_evidence
+from .gap import gap_log_ratio
 
-_LEAST_EVIDENCE = 3.7
+_LEAST_LOG_RATIO = 3.7
 """The log likelihood ratio for a gap, which pieces of one cloud or gradient pass about one time in thirty."""
 _LEAST_REPLICATION = 3.0
 """The z-score with which a split must hold in the other half of the genome."""
@@ -173,7 +173,7 @@ def _has_gap(cells: Cells, in_second: np.ndarray) -> bool:
     places = ((cells.places - (centres.sum(axis=0) - own) / 2) * lines).sum(axis=1)
     variances = np.mean((cells.noise * lines).sum(axis=1) ** 2 * cells.depths) / cells.depths
     # A few cells at the edge of a cloud lie together by chance more often than many do.
-    return gap_evidence(places, variances, in_second) > _LEAST_EVIDENCE + 10 / np.bincount(in_second).min()
+    return gap_log_ratio(places, variances, in_second) > _LEAST_LOG_RATIO + 10 / np.bincount(in_second).min()
 
 
 def _replication(cells: Cells, in_second: np.ndarray) -> float:

@@ -72,7 +72,7 @@ class Pieces:
             _gather(runs.starts[some], runs.ends[some], self.lists, how, scratch, seen)
             yield seen
 
-    def evidence(self, chosen: ndarray, leverage: ndarray, relative: bool) -> ndarray:
+    def score_and_information(self, chosen: ndarray, leverage: ndarray, relative: bool) -> ndarray:
         """2 x pieces: sum(a u r) and sum(a^2 u) over cells of leverage a, in the chosen pieces and 0 elsewhere."""
         sums = np.zeros((2, len(self.lists[0])))
         _weigh(chosen, self.lists, _RELATIVE if relative else RESIDUAL, leverage, sums)
@@ -133,8 +133,8 @@ def _gather(firsts: ndarray, ends: ndarray, lists: _Lists, how: tuple, scratch: 
 def _weigh(chosen: ndarray, lists: _Lists, residual: int, leverage: ndarray, result: ndarray) -> None:
     starts, stops, cells, sums = lists
     for piece in chosen:
-        evidence = information = 0.0
+        score = information = 0.0
         for row in range(np.uint64(starts[piece]), np.uint64(stops[piece])):
             a = leverage[cells[row]]
-            evidence, information = evidence + a * sums[row, residual], information + a * a * sums[row, WEIGHT]
-        result[0, piece], result[1, piece] = evidence, information
+            score, information = score + a * sums[row, residual], information + a * a * sums[row, WEIGHT]
+        result[0, piece], result[1, piece] = score, information

@@ -33,26 +33,26 @@ def draw_regions(
         reach = unions[np.searchsorted(unions.starts, own.starts + gaps, side="right") - 1]
         lows, highs = reach.starts - gaps, reach.ends - gaps
         chosen = span_indices(np.unique(lows), np.unique(highs))
-        evidence = np.array([pieces.evidence(chosen, of_shape, relative) for of_shape in leverage])
+        sums = np.array([pieces.score_and_information(chosen, of_shape, relative) for of_shape in leverage])
         rows = np.column_stack([own.starts, own.ends, lows, highs, seeds[:, 1], np.sign(scores[*seeds.T]).astype(int)])
-        carve(rows, evidence, noise, owners)
+        carve(rows, sums, noise, owners)
     return owners, seeds
 
 
 @kernel
-def carve(seeds: ndarray, evidence: ndarray, noise: float, owners: ndarray) -> None:
+def carve(seeds: ndarray, sums: ndarray, noise: float, owners: ndarray) -> None:
     """Write each seed's number into the `owners` of its region's pieces, which start at -1.
 
     `seeds` has rows of (first piece, stop, lowest piece in reach, stop of those, shape, sign), best first. A seed that
     overlaps a region is spent. Otherwise its region is the run of pieces, reaching into it, that is most likely to
-    differ by the seed's d rather than not at all. With `E, I = evidence[shape]`, d is sum(E) / sum(I), and a piece
+    differ by the seed's d rather than not at all. With `E, I = sums[shape]`, d is sum(E) / sum(I), and a piece
     has the log likelihood ratio d (E - d I / 2) / noise. Kadane's search finds the run, which also ends at a region,
     or when it has fallen by `_MOST_DROP`.
     """
     for seed in range(len(seeds)):
         first, stop, shape, spent, total, information = seeds[seed, 0], seeds[seed, 1], seeds[seed, 4], False, 0.0, 0.0
         for piece in range(first, stop):
-            total, information = total + evidence[shape, 0, piece], information + evidence[shape, 1, piece]
+            total, information = total + sums[shape, 0, piece], information + sums[shape, 1, piece]
             spent |= owners[piece] >= 0
         if spent:
             continue
@@ -63,7 +63,7 @@ def carve(seeds: ndarray, evidence: ndarray, noise: float, owners: ndarray) -> N
         for piece in range(start, seeds[seed, 3]):
             if owners[piece] >= 0 or start >= stop:
                 break
-            total += d * (evidence[shape, 0, piece] - d / 2 * evidence[shape, 1, piece]) / noise
+            total += d * (sums[shape, 0, piece] - d / 2 * sums[shape, 1, piece]) / noise
             peak = max(peak, total)
             if total <= max(peak - _MOST_DROP, 1e-6):
                 start, total, peak = piece + 1, 0.0, 0.0

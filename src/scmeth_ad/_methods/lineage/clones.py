@@ -14,14 +14,14 @@ MIN_CLONE = 3
 _ALPHA = 0.01
 
 
-def fork_evidence(tree: np.ndarray, similarity: Similarity, groups: Covariates, covariates: Covariates) -> np.ndarray:
+def fork_scores(tree: np.ndarray, similarity: Similarity, groups: Covariates, covariates: Covariates) -> np.ndarray:
     """For each inner node, how far its z-score lies above what the best of all such divisions reaches by chance.
 
     The score is for cells being more alike within the two sides than between them, beyond their groups. Only the
     part that the covariates leave unexplained counts, and that must clearly be most of it.
     """
     n_cells, order, (starts, stops) = len(tree) + 1, leaves_list(tree), node_spans(tree)
-    evidence = np.full(len(tree), -np.inf)
+    scores = np.full(len(tree), -np.inf)
     for node, (left, right) in enumerate(tree[:, :2].astype(np.int64)):
         n_left, n_right = stops[left] - starts[left], stops[right] - starts[right]
         if min(n_left, n_right) < MIN_CLONE:
@@ -34,8 +34,8 @@ def fork_evidence(tree: np.ndarray, similarity: Similarity, groups: Covariates, 
             log_divisions = -betaln(n_left + 1, n_right + 1) - np.log(len(cells) + 1)
             chance = np.sqrt(2 * (log_divisions + np.log(n_cells / _ALPHA)))
             excess = among.contrast(side) * np.clip(share, 0, 1) ** 2 - chance
-            evidence[node] = excess if share - 2 * error > 0.5 else min(excess, 0)
-    return np.nan_to_num(evidence, nan=-np.inf, neginf=-np.inf)
+            scores[node] = excess if share - 2 * error > 0.5 else min(excess, 0)
+    return np.nan_to_num(scores, nan=-np.inf, neginf=-np.inf)
 
 
 def _unexplained(among: Similarity, side: np.ndarray, covariates: Covariates) -> tuple[float, float]:
@@ -54,23 +54,23 @@ def _unexplained(among: Similarity, side: np.ndarray, covariates: Covariates) ->
 
 
 def cut_clones(
-    tree: np.ndarray, evidence: np.ndarray, places: np.ndarray, weights: np.ndarray, n_clones: int | None
+    tree: np.ndarray, scores: np.ndarray, places: np.ndarray, weights: np.ndarray, n_clones: int | None
 ) -> np.ndarray:
     """Cut at the supported forks, from the root down, and number the clones by falling size.
 
-    With `n_clones`, stop early or go on with the forks of most evidence. Cells that branch off above a cut without
+    With `n_clones`, stop early or go on with the forks of the highest scores. Cells that branch off above a cut without
     support join the nearest clone.
     """
     n_cells, order, (starts, stops) = len(tree) + 1, leaves_list(tree), node_spans(tree)
     children = tree[:, :2].astype(np.int64)
-    ranks = np.lexsort((np.arange(len(tree)), np.where(evidence > 0, np.inf, evidence))).argsort()
+    ranks = np.lexsort((np.arange(len(tree)), np.where(scores > 0, np.inf, scores))).argsort()
     # Where cuts lie on both sides, the fork between them is one too: it ranks just above the lesser of the two.
     priorities, best = ranks.astype(float), np.full(2 * n_cells - 1, -1.0)
     for node, pair in enumerate(children):
         priorities[node] = max(priorities[node], best[pair].min())
         best[n_cells + node] = max(priorities[node], best[pair].max())
     waiting = np.lexsort((np.arange(len(tree)), priorities))[::-1]
-    n_cuts = np.count_nonzero(priorities >= np.count_nonzero(evidence <= 0)) if n_clones is None else n_clones - 1
+    n_cuts = np.count_nonzero(priorities >= np.count_nonzero(scores <= 0)) if n_clones is None else n_clones - 1
     labels = _label_sides(children, np.sort(waiting[:n_cuts]), starts, stops)[np.argsort(order)]
 
     members = np.equal.outer(np.arange(labels.max() + 1), labels) * (weights + 1e-12)

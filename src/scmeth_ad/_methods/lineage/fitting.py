@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..._model.cells import CellLevels
-from .clones import cut_clones, fork_evidence
+from .clones import cut_clones, fork_scores
 from .covariates import Covariates
 from .pairs import PairSums
 from .similarity import Similarity, place_cells
@@ -42,11 +42,11 @@ def fit_lineage(
     places = named.residuals(raw, weights)
     for _ in range(_ROUNDS):
         tree = build_tree(places, noise)
-        clones = cut_clones(tree, fork_evidence(tree, similarity, named, covariates), places, weights, None)
+        clones = cut_clones(tree, fork_scores(tree, similarity, named, covariates), places, weights, None)
         # Only within clones: a tumour that has lost methylation is a clone all the same.
         members = Covariates.exact(np.equal.outer(clones, np.arange(clones.max() + 1)).astype(float))
         within = replace(covariates, values=members.residuals(covariates.values, weights))
         places = places - covariates.values @ within.effects(places, weights)
     tree = build_tree(places, noise)
-    clones = cut_clones(tree, fork_evidence(tree, similarity, named, covariates), places, weights, n_clones)
+    clones = cut_clones(tree, fork_scores(tree, similarity, named, covariates), places, weights, n_clones)
     return Lineage(tree, resampled_support(tree, places, parts, n_resamples, rng), clones)

@@ -21,7 +21,7 @@ _DECOY_SHIFTS = (7, 11, 37)
 
 
 @dataclass(frozen=True)
-class Evidence:
+class LogRatios:
     """With the scales k of the grades, a type's log likelihood ratio to the mean is `k fit - k size k / 2`.
 
     `fit` is cells x types x grades, and `size` has the grades twice. `products` is (types x grades) twice, between
@@ -35,7 +35,7 @@ class Evidence:
     matches: tuple[int, int, int]
 
 
-def weigh_evidence(calls: Calls, reference: Reference, order: np.ndarray, *, n_jobs: int | None) -> Evidence:
+def log_ratios_of(calls: Calls, reference: Reference, order: np.ndarray, *, n_jobs: int | None) -> LogRatios:
     """One pass over the cells. `order` is as for `fit_model`."""
     run = partial(map_ordered, n_jobs=n_jobs, cluster=calls.on_disk)
     bounds = np.union1d(stripe_bounds(calls), reference.bounds())
@@ -52,7 +52,7 @@ def weigh_evidence(calls: Calls, reference: Reference, order: np.ndarray, *, n_j
 
     fit, size = _beyond_own_level(by_type, common, reference.levels.curves)
     products = np.pad(products.reshape(by_type.shape[1:3] * 2), [(0, 0), (0, 1)] * 2)
-    return Evidence(fit, size, products, (matches[0], matches[1], matches[2:].min()))
+    return LogRatios(fit, size, products, (matches[0], matches[1], matches[2:].min()))
 
 
 def _beyond_own_level(by_type: np.ndarray, common: np.ndarray, curves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

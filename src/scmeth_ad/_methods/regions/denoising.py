@@ -46,7 +46,7 @@ class PointPrior:
 
     def memberships(self, scores: np.ndarray, depths: np.ndarray) -> np.ndarray:
         """Each cell's chance of belonging to each point."""
-        pulls = self.points @ self.precision
-        logs = (scores @ pulls.T - (pulls * self.points).sum(axis=1) / 2) * depths[:, None] + np.log(self.proportions)
+        slopes = self.points @ self.precision
+        logs = (scores @ slopes.T - (slopes * self.points).sum(axis=1) / 2) * depths[:, None] + np.log(self.proportions)
         odds = np.exp(logs - logs.max(axis=1, keepdims=True))
         return odds / odds.sum(axis=1, keepdims=True)

@@ -181,7 +181,9 @@ class Rescoring:
 
         def answer(fold: int) -> list[np.ndarray]:
             return [
-                prior.pull(block.weighted, seen, block.log_odds, axes[fold]) * self.cell_scale * (fold != held_out)
+                prior.cell_scores(block.weighted, seen, block.log_odds, axes[fold])
+                * self.cell_scale
+                * (fold != held_out)
                 for block, prior, seen in zip(self.blocks[fold], priors, projected[fold], strict=True)
             ]
 

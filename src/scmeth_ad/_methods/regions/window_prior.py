@@ -77,7 +77,7 @@ class WindowPrior:
         thin = ((projections**2 - whitened**2).sum(axis=1) / 2 + np.linalg.slogdet(self.whitener)[1]).sum(dtype=float)
         return thin + (self._chances(whitened, log_odds)[1] - np.logaddexp(0, log_odds)).sum(dtype=float)
 
-    def pull(
+    def cell_scores(
         self, values: csr_matrix, seen: tuple[np.ndarray, np.ndarray], log_odds: np.ndarray, axes: np.ndarray
     ) -> np.ndarray:
         """For each cell, the sum of its scaled values times the windows' posterior mean effects without that cell.
@@ -93,7 +93,9 @@ class WindowPrior:
         markers = csr_matrix((chances[:-1] > 0.002).T)
         windows = scales * (chances.sum(axis=0) > 0.03), whitened @ basis.T, log_odds, markers.indptr, markers.indices
         sums = np.zeros(cells.shape)
-        _pull(values.indptr, values.indices, values.data, *windows, self._offsets, self._reliability, cells, sums)
+        _add_effects(
+            values.indptr, values.indices, values.data, *windows, self._offsets, self._reliability, cells, sums
+        )
         return thin + sums @ basis @ self.whitener.T
 
     @property
@@ -118,7 +120,7 @@ class WindowPrior:
 
 
 @kernel
-def _pull(
+def _add_effects(
     indptr: np.ndarray,
     columns: np.ndarray,
     values: np.ndarray,

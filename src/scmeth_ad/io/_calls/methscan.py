@@ -24,8 +24,8 @@ METHSCAN_CELLS = "column_header.txt"
 _LOG = "run_info.txt"
 _ZERO_BASED_FORMAT = re.compile(r"(?i)input_format:\s+biscuit")
 _ZERO_BASED_FILE = re.compile(r"(?im)(?:\.zero\.cov|_C(?:pG|HG|HH)\.bedGraph)(?:\.gz)?(?:'>)?$")
-_BATCH_BYTES = 2**28
-"""MethSCAn's matrices are ordered by position, so cells are taken out in batches of about this share of the files."""
+_CHUNK_BYTES = 2**28
+"""MethSCAn's matrices are ordered by position, so cells are taken out in chunks of about this share of the files."""
 _LOCK = threading.Lock()
 
 
@@ -49,11 +49,11 @@ def methscan_cells(folder: Path, options: Options) -> list[CellSource]:
     n_bytes, state = stamp(matrices)
     state += "" if base else FROM_ZERO
     share = n_bytes // len(names) + 1
-    size = _BATCH_BYTES // share + 1
-    batches = [(matrices, state, len(names), first, first + size) for first in range(0, len(names), size)]
+    size = _CHUNK_BYTES // share + 1
+    chunks = [(matrices, state, len(names), first, first + size) for first in range(0, len(names), size)]
     return [
         CellSource(
-            name, partial(_load_methscan, batches[n // size], n % size, base, options), f"{folder}:{name}", share, state
+            name, partial(_load_methscan, chunks[n // size], n % size, base, options), f"{folder}:{name}", share, state
         )
         for n, name in enumerate(names)
     ]
@@ -67,22 +67,22 @@ def _counts_from_zero(folder: Path) -> bool:
 
 
 def _load_methscan(
-    batch: tuple[tuple[Path, ...], str, int, int, int], column: int, base: int, options: Options
+    chunk: tuple[tuple[Path, ...], str, int, int, int], column: int, base: int, options: Options
 ) -> CellCalls:
     with _LOCK:
-        matrices = methscan_batch(*batch)
+        matrices = methscan_chunk(*chunk)
     spans = [slice(*matrix.indptr[column : column + 2]) for matrix in matrices]
     positions = np.concatenate([matrix.indices[span] for matrix, span in zip(matrices, spans, strict=True)])
     values = np.concatenate([matrix.data[span] for matrix, span in zip(matrices, spans, strict=True)])
     chrom = np.repeat(np.arange(len(spans)), [span.stop - span.start for span in spans])
     builder, counts = CellBuilder(options), ((values > 0).astype(np.uint32), (values < 0).astype(np.uint32))
-    with naming_faults(batch[0][0].parent):
-        add_rows([builder], Rows([path.stem for path in batch[0]], chrom, zero_based(positions, base), *counts))
+    with naming_faults(chunk[0][0].parent):
+        add_rows([builder], Rows([path.stem for path in chunk[0]], chrom, zero_based(positions, base), *counts))
         return builder.finish()
 
 
 @lru_cache(maxsize=2)
-def methscan_batch(paths: tuple[Path, ...], _stamp: str, n_cells: int, first: int, stop: int) -> list[csc_matrix]:
+def methscan_chunk(paths: tuple[Path, ...], _stamp: str, n_cells: int, first: int, stop: int) -> list[csc_matrix]:
     """Some cells' columns of each chromosome."""
     matrices = []
     for path in paths:

@@ -1,4 +1,4 @@
-"""A batch: some cells' calls as one Zarr group, which never changes once written.
+"""A volume: some cells' calls as one Zarr group, which never changes once written.
 
 Zarr takes a millisecond for each chunk, so the array `calls` is one chunk of bytes, from which pages are read directly.
 """
@@ -34,7 +34,7 @@ def cell_id(name: str, cell: CellCalls) -> int:
     return int.from_bytes(hashlib.sha256(summary.encode()).digest()[:8]) >> 1
 
 
-def write_batch(
+def write_volume(
     folder: Path, sources: Sequence[CellSource], cells: Sequence[CellCalls], options: Mapping[str, str]
 ) -> None:
     """Write cells, and the options with which they were read, into a new folder."""
@@ -75,8 +75,8 @@ def _description(source: CellSource, cell: CellCalls) -> dict[str, Any]:
     return {"name": source.name, "id": cell_id(source.name, cell), "stamp": source.stamp, "metrics": metrics}
 
 
-class Batch:
-    """A batch on disk. Get one from `open_batch`."""
+class Volume:
+    """A volume on disk. Get one from `open_volume`."""
 
     def __init__(self, folder: str) -> None:
         self.folder = folder
@@ -84,12 +84,12 @@ class Batch:
         with self._checked():
             self._group = zarr.open_group(folder, mode="r", zarr_format=3, use_consolidated=False)
             attributes = self._group.attrs.asdict()
-            # The batches of the first release have neither options nor a checksum.
+            # The volumes of the first release have neither options nor a checksum.
             self.options: dict[str, str] | None = attributes.get("options")
             if attributes.pop("checksum", None) != (None if self.options is None else _checksum(attributes)):
                 raise ValueError("the attributes have changed")
             self.chroms: list[str] = attributes["chroms"]
-            self.chroms[:] = map(sys.intern, self.chroms)  # batches share the names of thousands of contigs
+            self.chroms[:] = map(sys.intern, self.chroms)  # volumes share the names of thousands of contigs
             self.cells: list[dict[str, Any]] = attributes["cells"]
             self.ids = np.array([cell["id"] for cell in self.cells], dtype=np.int64)
             self.calls_per_cell = np.array([cell["metrics"]["n_sites"] for cell in self.cells], dtype=np.int64)
@@ -140,6 +140,6 @@ class Batch:
 
 
 @lru_cache(maxsize=2**14)
-def open_batch(folder: str) -> Batch:
-    """Open a batch once per process. Its name is never used for another."""
-    return Batch(folder)
+def open_volume(folder: str) -> Volume:
+    """Open a volume once per process. Its name is never used for another."""
+    return Volume(folder)
