@@ -17,7 +17,7 @@ from filelock import FileLock
 
 import scmeth_ad as scm
 from scmeth_ad._calls.cell import CellCalls
-from scmeth_ad._calls.store import volume, importing, pages
+from scmeth_ad._calls.store import importing, pages, volume
 
 
 @pytest.fixture

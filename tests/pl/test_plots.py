@@ -61,6 +61,21 @@ def test_heat_map_picks_the_top_regions(adata, windows, marked):
     assert set(names(part(figure, "matrix"), "x")) == set(adata.var_names[adata.var["highly_variable_rank"] < 12])
 
 
+@pytest.mark.parametrize(("layer", "groupby"), [("residual", None), ("normalized", "cell_type")])
+def test_heat_map_of_a_layer(adata, layer, groupby):
+    scm.pp.residuals(adata)
+    scm.pp.normalize(adata)
+    ax = part(scm.pl.variable_regions(adata, layer=layer, groupby=groupby), "matrix")
+    shown = adata[names(ax, "y"), names(ax, "x")].to_memory().layers
+    expected = shown[layer]
+    if layer == "residual":
+        expected = np.where((shown["methylated"] + shown["unmethylated"]).toarray(), expected.toarray(), np.nan)
+    np.testing.assert_allclose(picture(ax), expected)
+    assert (ax.images[0].get_clim()[0] < 0) == (layer == "residual")
+    with pytest.raises(ValueError, match=r"layer must be one of.*'residual'"):
+        scm.pl.variable_regions(adata, layer="imputed")
+
+
 def test_heat_map_of_one_region_and_of_one_cell(adata):
     assert picture(part(scm.pl.variable_regions(adata, n_top=1), "matrix")).shape == (16, 1)
     assert picture(part(scm.pl.variable_regions(adata[:1]), "matrix")).shape == (1, 12)

@@ -50,19 +50,19 @@ def without_lazy_layers(adata: AnnData) -> AnnData:
 
 
 def _origins(adata: AnnData, recipes: Mapping[str, str]) -> dict[str, Any]:
-    """For each matrix of a `Recipe`: its settings, and the cells that it was made from, of which some may be gone."""
+    """For each matrix of a `Recipe`: the settings, slots and cells that it was made from. Some cells may be gone."""
     origins = dict(settings(adata).get(slots.LAZY_ORIGINS, {}))
     for name, matrix in matrices(adata).items():
         if recipes.get(name) in _RECIPES and lazy_recipe(matrix, adata):
             origin = origin_of(matrix)
             assert isinstance(origin.calls, StoredCalls)
-            origins[name] = {"cells": origin.calls.ids, "settings": dict(origin.settings)}
+            origins[name] = {"cells": origin.calls.ids, "settings": dict(origin.settings), "values": [*origin.values]}
     return origins
 
 
 def _made_again(adata: AnnData, paths: Sequence[str], layer: str, saved: Mapping[str, Any]) -> Any:
     calls, recipe = StoredCalls.find(paths, saved["cells"]), _RECIPES[layer]
-    values = variable_values(adata, recipe.values)
+    values = variable_values(adata, saved["values"])
     array = recipe.lazy_layers(Origin(calls, variable_intervals(adata, calls), saved["settings"], values))[layer]
     if np.array_equal(ids := adata.obsm[slots.CALLS_ID][:, 0], calls.ids):
         return array

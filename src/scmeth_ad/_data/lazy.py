@@ -4,7 +4,7 @@ Counts come in blocks of cells. A `Recipe`'s layers come in blocks of variables,
 the other cells. Each array's graph holds its `Origin`, by which it is known again after any subsetting.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from operator import getitem
@@ -50,7 +50,7 @@ class Origin:
         if not has_coordinates(adata) or any(name not in adata.var and name not in adata.varm for name in self.values):
             return False
         present = Intervals.from_frame(adata.var, self.calls.genome)
-        wanted = [present.starts, present.ends, *variable_values(adata, tuple(self.values)).values()]
+        wanted = [present.starts, present.ends, *variable_values(adata, self.values).values()]
         known = [self.regions.starts, self.regions.ends, *self.values.values()]
         return all(map(np.array_equal, wanted, known)) or bool(_digests(wanted).isin(_digests(known)).all())
 
@@ -59,13 +59,12 @@ class Origin:
 class Recipe:
     """How to make layers, given by name and type, from an origin with all cells and some of the regions.
 
-    `make` returns them by name, and must pickle and keep to one thread. `values` names what it reads of each variable.
+    `make` returns them by name, and must pickle and keep to one thread.
     """
 
     layers: Mapping[str, type[np.generic]]
     make: Callable[[Origin], Mapping[str, Any]]
     sparse: bool = True
-    values: tuple[str, ...] = ()
 
     def lazy_layers(self, origin: Origin) -> dict[str, Any]:
         """Dask arrays of dense or CSC blocks."""
@@ -77,7 +76,7 @@ class Recipe:
         return _arrays(origin, tasks, ((n_cells,), tuple(part.stop - part.start for part in blocks)), metas)
 
 
-def variable_values(adata: AnnData, names: tuple[str, ...]) -> dict[str, np.ndarray]:
+def variable_values(adata: AnnData, names: Iterable[str]) -> dict[str, np.ndarray]:
     """Copies of columns of `.var` and tables of `.varm`."""
     return {name: np.array(adata.var[name] if name in adata.var else adata.varm[name]) for name in names}
 

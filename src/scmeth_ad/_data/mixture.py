@@ -1,9 +1,9 @@
 """What the mixture reads from an AnnData, and reading a fitted one back."""
 
-from collections.abc import Callable
-from dataclasses import asdict
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from anndata import AnnData
@@ -43,69 +43,104 @@ def _posterior_layers(regions: Regions, _: np.ndarray) -> dict[str, csr_matrix]:
     return variance.posterior_layers(regions)
 
 
-STATES = Recipe(
-    fitting.LAYERS,
-    partial(_fitted_layers, fitting.state_layers),
-    values=(slots.MIXTURE_RATES, slots.MIXTURE_PROPORTIONS),
-)
-POSTERIORS = Recipe(variance.LAYERS, partial(_fitted_layers, _posterior_layers), values=(slots.POOLED_MEAN,))
+STATES = Recipe(fitting.LAYERS, partial(_fitted_layers, fitting.state_layers))
+POSTERIORS = Recipe(variance.LAYERS, partial(_fitted_layers, _posterior_layers))
 
 
-def store_layers(
-    result: AnnData, recipe: Recipe, regions: Regions, columns: np.ndarray, layers: dict[str, csr_matrix]
-) -> None:
-    """Write the layers of the fitted columns. On a store they are lazy, from the values that `result` already has."""
-    if regions.calls.on_disk:
-        made_with = {"unit": regions.unit} | ({"model": asdict(regions.model)} if regions.model else {})
-        intervals, values = variable_intervals(result, regions.calls), variable_values(result, recipe.values)
-        result.layers.update(recipe.lazy_layers(Origin(regions.calls, intervals, made_with, values)))
-    else:
-        result.layers.update({name: on_all_columns(layer, columns, result.n_vars) for name, layer in layers.items()})
+def layers_to_store(
+    result: AnnData,
+    recipe: Recipe,
+    regions: Regions,
+    columns: np.ndarray,
+    layers: dict[str, csr_matrix],
+    fitted: Sequence[str],
+) -> dict[str, Any]:
+    """The layers of the fitted columns. On a store they are lazy, from the `fitted` slots that `result` already has."""
+    if not regions.calls.on_disk:
+        return {name: on_all_columns(layer, columns, result.n_vars) for name, layer in layers.items()}
+    made_with = {"unit": regions.unit} | ({"model": asdict(regions.model)} if regions.model else {})
+    intervals, values = variable_intervals(result, regions.calls), variable_values(result, fitted)
+    return recipe.lazy_layers(Origin(regions.calls, intervals, made_with, values))
 
 
-def require_mixture(adata: AnnData) -> None:
-    """Raise, naming the call to make, unless a mixture has been fitted."""
-    settings(adata)
-    if not (
-        slots.MIXTURE_STATE in adata.layers and slots.MIXTURE_RATES in adata.varm and slots.MIXTURE_N_CELLS in adata.var
-    ):
-        raise ValueError("The AnnData holds no fitted mixture. Run scm.tl.beta_mixture first.")
+@dataclass(frozen=True)
+class Mixture:
+    """The slots of the mixture that an AnnData has, or will have, under a key."""
 
+    adata: AnnData
+    key: str = slots.MIXTURE
 
-def mixture_columns(adata: AnnData, mask_var: MaskVar) -> np.ndarray:
-    """The fitted variables that a mask keeps. None keeps the subset-specific ones, of which there may be none."""
-    require_mixture(adata)
-    called = np.flatnonzero(adata.var[slots.SUBSET_SPECIFIC].to_numpy())
-    columns = called if mask_var is None else chosen_variables(adata, mask_var)
-    return columns[adata.var[slots.MIXTURE_N_CELLS].to_numpy()[columns] > 0]
+    @classmethod
+    def of(cls, adata: AnnData, key: str = slots.MIXTURE) -> "Mixture":
+        """Raises, naming the call to make, unless that mixture has been fitted."""
+        settings(adata)
+        found = cls(adata, key)
+        places = {"state": adata.layers, "rates": adata.varm, "n_cells": adata.var}
+        if not all(found.name(field) in place for field, place in places.items()):
+            under, option = ("", "") if key == slots.MIXTURE else (f" under {key!r}", f" with key_added={key!r}")
+            raise ValueError(f"The AnnData holds no fitted mixture{under}. Run scm.tl.beta_mixture{option} first.")
+        return found
 
+    def name(self, field: str) -> str:
+        """Of a column, table, layer or step. The default mixture's call and steps have no prefix."""
+        is_plain = self.key == slots.MIXTURE and field in (slots.SUBSET_SPECIFIC, "beta_mixture", "subpopulations")
+        return field if is_plain else f"{self.key}_{field}"
 
-def read_memberships(adata: AnnData, columns: np.ndarray, rows: np.ndarray | None = None) -> Memberships:
-    """The memberships in these columns, of all cells or of `rows`. Both are numbered afresh, in the given order."""
-    states, probabilities = (layer[slice(None) if rows is None else rows] for layer in _state_columns(adata, columns))
-    cells, regions = states.nonzero()
-    values = (
-        np.asarray(layer[cells, regions]).ravel() if len(cells) else np.empty(0) for layer in (states, probabilities)
-    )
-    # A view's arrays would write back to it.
-    fitted = (
-        np.nan_to_num(np.asarray(adata.varm[name])[columns])
-        for name in (slots.MIXTURE_RATES, slots.MIXTURE_PROPORTIONS)
-    )
-    return Memberships(
-        states.shape[0], cells, regions, next(values).astype(np.int64) - 1, next(values).astype(float), *fitted
-    )
+    def __getitem__(self, field: str) -> np.ndarray:
+        """A column of `.var` or a table of `.varm`, as a plain array: a view's own would write back to it."""
+        name = self.name(field)
+        return np.asarray(self.adata.var[name] if name in self.adata.var else self.adata.varm[name])
 
+    @property
+    def layer_names(self) -> dict[str, str]:
+        """For each layer of `STATES`, its name here."""
+        return {layer: self.name(layer.removeprefix(f"{slots.MIXTURE}_")) for layer in STATES.layers}
 
-def _state_columns(adata: AnnData, columns: np.ndarray) -> list[csr_matrix]:
-    """Lazy layers are made for only these columns, and for the present cells."""
-    layers = {name: adata.layers[name] for name in STATES.layers}
-    if not all(lazy_recipe(layer, adata) == name for name, layer in layers.items()):
-        parts = (layer[:, columns] for layer in layers.values())
-        return [csr_matrix(part.compute() if is_lazy(part) else part) for part in parts]
-    calls, values = get_calls(adata), variable_values(adata, STATES.values)
-    origin = Origin(calls, variable_intervals(adata, calls), origin_of(layers[slots.MIXTURE_STATE]).settings, values)
-    return list(STATES.make(origin[columns]).values())
+    @property
+    def state_slots(self) -> list[str]:
+        """What the layers are made from."""
+        return [self.name("rates"), self.name("proportions")]
+
+    def columns(self, mask_var: MaskVar = None) -> np.ndarray:
+        """The fitted variables that a mask keeps. None keeps the subset-specific ones, of which there may be none."""
+        called = np.flatnonzero(self[slots.SUBSET_SPECIFIC])
+        columns = called if mask_var is None else chosen_variables(self.adata, mask_var)
+        return columns[self["n_cells"][columns] > 0]
+
+    def best(self, columns: np.ndarray, most: int) -> np.ndarray:
+        """The most significant of these fitted columns that overlap no better one, best first."""
+        pvalues = np.nan_to_num(self["pvalue"][columns], nan=1)
+        return columns[most_significant(variable_places(self.adata, columns), pvalues, most)]
+
+    def memberships(self, columns: np.ndarray, rows: np.ndarray | None = None) -> Memberships:
+        """Those in these columns, of all cells or of `rows`. Both are numbered afresh, in the given order."""
+        states, probabilities = (layer[slice(None) if rows is None else rows] for layer in self._layers(columns))
+        cells, regions = states.nonzero()
+        state, probability = (
+            np.asarray(layer[cells, regions]).ravel() if len(cells) else np.empty(0)
+            for layer in (states, probabilities)
+        )
+        fitted = (np.nan_to_num(self[field][columns]) for field in ("rates", "proportions"))
+        return Memberships(
+            states.shape[0], cells, regions, state.astype(np.int64) - 1, probability.astype(float), *fitted
+        )
+
+    def posteriors(self, column: int) -> np.ndarray:
+        """Each cell's a and b of Beta(a, b) in one variable, by this mixture's method."""
+        method = step_parameters(self.adata, self.name("beta_mixture")).get("method", "calibrated")
+        regions = regions_of(Source.of_variables(self.adata, None), np.array([column]), method)
+        return np.stack([counts.toarray().ravel() + 1 for counts in regions.posteriors()])
+
+    def _layers(self, columns: np.ndarray) -> list[csr_matrix]:
+        """Lazy layers are made for only these columns, and for the present cells."""
+        adata = self.adata
+        layers = {layer: adata.layers[name] for layer, name in self.layer_names.items()}
+        if not all(lazy_recipe(array, adata) == layer for layer, array in layers.items()):
+            parts = (array[:, columns] for array in layers.values())
+            return [csr_matrix(part.compute() if is_lazy(part) else part) for part in parts]
+        calls, made_with = get_calls(adata), origin_of(adata.layers[self.name("state")]).settings
+        origin = Origin(calls, variable_intervals(adata, calls), made_with, variable_values(adata, self.state_slots))
+        return list(STATES.make(origin[columns]).values())
 
 
 def regions_of(source: Source, columns: np.ndarray, method: str) -> Regions:
@@ -114,19 +149,6 @@ def regions_of(source: Source, columns: np.ndarray, method: str) -> Regions:
     return Regions(
         source.calls, source.regions(columns), unit, source.model if method == "calibrated" else None, source.n_jobs
     )
-
-
-def region_posteriors(adata: AnnData, column: int) -> np.ndarray:
-    """Each cell's a and b of Beta(a, b) in one variable, by the method of the last mixture."""
-    method = step_parameters(adata, "beta_mixture").get("method", "calibrated")
-    regions = regions_of(Source.of_variables(adata, None), np.array([column]), method)
-    return np.stack([counts.toarray().ravel() + 1 for counts in regions.posteriors()])
-
-
-def best_columns(adata: AnnData, columns: np.ndarray, most: int) -> np.ndarray:
-    """The most significant of these fitted columns that overlap no better one, best first."""
-    pvalues = adata.var[slots.MIXTURE_PVALUE].fillna(1).to_numpy()[columns]
-    return columns[most_significant(variable_places(adata, columns), pvalues, most)]
 
 
 def variable_places(adata: AnnData, columns: np.ndarray) -> Intervals:

@@ -24,6 +24,12 @@ def whole_number(name: str, value: object, *, minimum: int = 1, maximum: int | N
     raise ValueError(f"{name} must be a whole number {bounds}, not {value!r}.")
 
 
+def check_key(name: str, value: object) -> None:
+    """Raise unless the value can name slots in an h5ad file."""
+    if not (isinstance(value, str) and value and "/" not in value):
+        raise ValueError(f"{name} must be a name without a '/', not {value!r}.")
+
+
 def check_probability(name: str, value: object) -> None:
     """Raise unless the value lies strictly between 0 and 1."""
     if not (isinstance(value, Real) and 0 < float(value) < 1):

@@ -7,19 +7,18 @@ import pandas as pd
 from anndata import AnnData
 
 from .._data import slots
-from .._data.mixture import mixture_columns, read_memberships, require_mixture
+from .._data.mixture import Mixture
 from .._data.selection import MaskVar, named_columns
 
-_PER_STATE = {
-    "rate": slots.MIXTURE_RATES,
-    "proportion": slots.MIXTURE_PROPORTIONS,
-    "level": slots.MIXTURE_LEVELS,
-    "n_cells": slots.MIXTURE_SIZES,
-}
+_COLUMNS = (
+    *(slots.SUBSET_SPECIFIC, "pvalue", "qvalue", "n_cells", "n_states", "lrt", "own_pvalue", "bic", "bic_single"),
+    *("difference", "gap", "converged", "module"),
+)
+_PER_STATE = {"rate": "rates", "proportion": "proportions", "level": "levels", "n_cells": "sizes"}
 
 
 def memberships(
-    adata: AnnData, regions: str | Sequence[str] | None = None, *, mask_var: MaskVar = None
+    adata: AnnData, regions: str | Sequence[str] | None = None, *, mask_var: MaskVar = None, key: str = slots.MIXTURE
 ) -> pd.DataFrame:
     """Which cell is in which state, with a row for each region and cell that covers it.
 
@@ -31,6 +30,8 @@ def memberships(
         Names of variables. By default the subset-specific ones.
     mask_var
         In place of names, a mask or the name of one in `.var`.
+    key
+        The mixture's `key_added`.
 
     Returns
     -------
@@ -39,9 +40,9 @@ def memberships(
     """
     if regions is not None and mask_var is not None:
         raise ValueError("Give either regions or mask_var, not both.")
-    require_mixture(adata)
-    columns = mixture_columns(adata, mask_var) if regions is None else named_columns(adata, regions)
-    found = read_memberships(adata, columns)
+    mixture = Mixture.of(adata, key)
+    columns = mixture.columns(mask_var) if regions is None else named_columns(adata, regions)
+    found = mixture.memberships(columns)
     table = pd.DataFrame(
         {
             "region": adata.var_names[columns[found.regions]],
@@ -54,7 +55,7 @@ def memberships(
     return table.iloc[np.lexsort((found.cells, found.regions))].reset_index(drop=True)
 
 
-def mixture_table(adata: AnnData, *, subset_specific: bool = False) -> pd.DataFrame:
+def mixture_table(adata: AnnData, *, subset_specific: bool = False, key: str = slots.MIXTURE) -> pd.DataFrame:
     """The mixture's results, with a row for each fitted variable, in the order of `.var`.
 
     Parameters
@@ -63,6 +64,8 @@ def mixture_table(adata: AnnData, *, subset_specific: bool = False) -> pd.DataFr
         The result of :func:`~scmeth_ad.tl.beta_mixture`.
     subset_specific
         Keep only the subset-specific variables.
+    key
+        The mixture's `key_added`.
 
     Returns
     -------
@@ -70,15 +73,14 @@ def mixture_table(adata: AnnData, *, subset_specific: bool = False) -> pd.DataFr
     observed level), `n_cells_1` and so on for each state; and the results of
     :func:`~scmeth_ad.tl.cell_variance`, if any.
     """
-    require_mixture(adata)
-    columns = mixture_columns(adata, None if subset_specific else np.ones(adata.n_vars, dtype=bool))
-    var = adata.var.iloc[columns]
-    leading = [*slots.COORDINATES, slots.SUBSET_SPECIFIC, slots.MIXTURE_PVALUE, slots.MIXTURE_QVALUE]
-    ours = [name for name in var if str(name).startswith(("mixture_", slots.POOLED_MEAN, slots.CELL_VARIANCE))]
-    table = var[[name for name in dict.fromkeys(leading + ours) if name in var]]
+    mixture = Mixture.of(adata, key)
+    columns = mixture.columns(None if subset_specific else np.ones(adata.n_vars, dtype=bool))
+    var, fields = adata.var.iloc[columns], {mixture.name(field): field for field in _COLUMNS}
+    variances = [name for name in var if str(name).startswith((slots.POOLED_MEAN, slots.CELL_VARIANCE))]
+    table = var[[name for name in (*slots.COORDINATES, *fields, *variances) if name in var]]
     per_state = {
         f"{label}_{state}": values
-        for label, key in _PER_STATE.items()
-        for state, values in enumerate(adata.varm[key][columns].T, 1)
+        for label, field in _PER_STATE.items()
+        for state, values in enumerate(mixture[field][columns].T, 1)
     }
-    return table.rename(columns=lambda name: name.removeprefix("mixture_")).assign(**per_state)
+    return table.rename(columns=fields).assign(**per_state)

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 
 from .._data import slots
-from .._data.mixture import mixture_columns, read_memberships, region_posteriors, require_mixture
+from .._data.mixture import Mixture
 from .._data.selection import named_columns
 from .._support.docstrings import documented
 from ._colors import BLUE, GREEN, ORANGE, RED, palette
@@ -19,7 +19,12 @@ MAX_CELLS = 150
 
 @documented
 def beta_mixture(
-    adata: AnnData, region: str | None = None, *, ax: Axes | None = None, show: bool | None = None
+    adata: AnnData,
+    region: str | None = None,
+    *,
+    key: str = slots.MIXTURE,
+    ax: Axes | None = None,
+    show: bool | None = None,
 ) -> Axes | None:
     """Draw each cell's posterior in one region, the fitted states, and who belongs to which.
 
@@ -32,25 +37,26 @@ def beta_mixture(
         The result of :func:`~scmeth_ad.tl.beta_mixture`.
     region
         A variable's name. By default the most significant, of the subset-specific ones if there are any.
+    key
+        The mixture's `key_added`.
     ax
         Axes to draw on.
     $show
     """
     from scipy.special import betaincinv
 
-    require_mixture(adata)
-    column = _best_column(adata) if region is None else named_columns(adata, region)[0]
-    name, result = adata.var_names[column], adata.var.iloc[column]
-    found = read_memberships(adata, np.array([column]))
+    mixture = Mixture.of(adata, key)
+    column = _best_column(mixture) if region is None else named_columns(adata, region)[0]
+    name, found = adata.var_names[column], mixture.memberships(np.array([column]))
     if not len(found.cells):
         raise ValueError(
             f"{name} has no fit: no cell covers it, or scm.tl.beta_mixture ran with a mask_var without it."
         )
-    a, b = (values[found.cells] for values in region_posteriors(adata, column))
+    a, b = (values[found.cells] for values in mixture.posteriors(column))
     means = a / (a + b)
     order = np.lexsort((-means, found.states))
     order = order[even_sample(len(order), MAX_CELLS)]
-    n_states = int(result[slots.MIXTURE_N_STATES])
+    n_states = int(mixture["n_states"][column])
     colors = {1: [INK], 2: [RED, BLUE], 3: [RED, GREEN, BLUE], 4: [RED, ORANGE, GREEN, BLUE]}.get(n_states)
     colors = colors or palette(n_states)
     shades = to_rgba_array(colors)[found.states[order]]
@@ -74,10 +80,10 @@ def beta_mixture(
         keys[f"{state + 1}: {rate:.{2 if top > 0.2 else 3}f}, {counted(size, 'cell')}"] = line
     ax.set(xlim=(-0.02 * top, 1.02 * top), ylim=(len(rows) - 0.3, -0.7))
     name_ticks(ax, "y", adata.obs_names[found.cells[order]].to_numpy())
-    qvalue = result[slots.MIXTURE_QVALUE]
+    qvalue = mixture["qvalue"][column]
     verdict = "" if np.isnan(qvalue) else f"\nq = {qvalue:.2g}"
     if n_states > 1:
-        verdict += ", subset specific" if result[slots.SUBSET_SPECIFIC] else ", not called subset specific"
+        verdict += ", subset specific" if mixture[slots.SUBSET_SPECIFIC][column] else ", not called subset specific"
     label(
         ax,
         x=f"{measure.title} (posterior mean and 90% interval)",
@@ -88,9 +94,8 @@ def beta_mixture(
     return finish(ax, show)
 
 
-def _best_column(adata: AnnData) -> int:
-    columns = mixture_columns(adata, None)
+def _best_column(mixture: Mixture) -> int:
+    columns = mixture.columns()
     if not len(columns):
-        columns = np.arange(adata.n_vars)
-    var = adata.var.iloc[columns]
-    return int(columns[np.lexsort((-var[slots.MIXTURE_N_CELLS], var[slots.MIXTURE_PVALUE]))[0]])
+        columns = np.arange(mixture.adata.n_vars)
+    return int(columns[np.lexsort((-mixture["n_cells"][columns], mixture["pvalue"][columns]))[0]])

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from .._data import slots
-from .._data.mixture import best_columns, mixture_columns, read_memberships
+from .._data.mixture import Mixture
 from .._data.record import step_parameters
 from .._data.selection import MaskVar, groups_of
 from .._methods.mixture.shared_splits import cell_components
@@ -30,6 +30,7 @@ def memberships(
     color: str | Sequence[str] | None = None,
     mask_var: MaskVar = None,
     n_regions: int = 300,
+    key: str = slots.MIXTURE,
     max_cells: int = 10 * MAX_ROWS,
     rng: int | np.random.Generator | None = 0,
     ax: Axes | None = None,
@@ -52,6 +53,8 @@ def memberships(
         those that overlap only the most significant.
     n_regions
         The most regions to draw; the most significant are kept.
+    key
+        The mixture's `key_added`.
     max_cells
         Of more cells than this, a random subsample is drawn, and the figure says so.
     $rng
@@ -59,17 +62,18 @@ def memberships(
         Axes for the matrix. The rest is attached around them.
     $show
     """
-    columns, n_regions = mixture_columns(adata, mask_var), whole_number("n_regions", n_regions)
+    mixture = Mixture.of(adata, key)
+    columns, n_regions = mixture.columns(mask_var), whole_number("n_regions", n_regions)
     if not len(columns):
         raise ValueError("No fitted region is subset specific or in mask_var. Choose regions to draw with mask_var=.")
     if mask_var is None:
-        columns = best_columns(adata, columns, n_regions)
+        columns = mixture.best(columns, n_regions)
     else:
-        columns = columns[np.argsort(adata.var[slots.MIXTURE_PVALUE].to_numpy()[columns], kind="stable")[:n_regions]]
-    stored = step_parameters(adata, "subpopulations").get("key_added")
+        columns = columns[np.argsort(mixture["pvalue"][columns], kind="stable")[:n_regions]]
+    stored = step_parameters(adata, mixture.name("subpopulations")).get("key_added")
     groupby = groupby or (stored if stored in adata.obs else None)
     cells = sample_cells(adata, max_cells, rng)
-    found, measure = read_memberships(adata, columns, cells), Measure.of(adata)
+    found, measure = mixture.memberships(columns, cells), Measure.of(adata)
     rates = np.full((len(cells), len(columns)), np.nan, dtype=np.float32)
     rates[found.cells, found.regions] = found.rates[found.regions, found.states]
 
@@ -77,11 +81,11 @@ def memberships(
     trend = cell_components(deviations, 1)[0].sum(axis=1)
     # Unsigned, the code for no label comes last.
     groups = groups_of(adata, groupby).codes[cells].astype(np.uint32) if groupby else np.zeros(len(cells))
-    modules = pd.Categorical(adata.var.get(slots.MIXTURE_MODULE, np.full(adata.n_vars, np.nan))).codes[columns]
+    modules = pd.Categorical(adata.var.get(mixture.name("module"), np.full(adata.n_vars, np.nan))).codes[columns]
     rows, across = np.lexsort((trend, groups)), np.lexsort((deviations @ trend, modules.astype(np.uint32)))
     cell_bars, cells = group_bars(adata, groupby, color), cells[rows]
     used = sum(len(bar.categories or ()) for bar in cell_bars)
-    region_bars = annotations(adata, slots.MIXTURE_MODULE if (modules >= 0).any() else None, "var", skip=used)
+    region_bars = annotations(adata, mixture.name("module") if (modules >= 0).any() else None, "var", skip=used)
     matrix = heatmap(
         rates[np.ix_(rows, across)],
         Side(

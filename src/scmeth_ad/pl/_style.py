@@ -224,7 +224,7 @@ def name_ticks(
     if inches is None:
         inches = (ax.bbox.width if axis == "x" else ax.bbox.height) / ax.figure.dpi
     points_each = 72 * inches / max(len(names), 1)
-    size = float(np.clip(points_each / 1.1, 5, SMALL_FONT))
+    size = float(np.clip(points_each / 1.2, 5, SMALL_FONT))
     step = max(1, int(np.ceil(72 * MIN_NAME_INCHES / points_each)))
     places = range(0, len(names), step) if step == 1 or thin else range(0)
     style: dict[str, Any] = {"fontsize": size}

@@ -8,13 +8,14 @@ from anndata import AnnData
 from matplotlib.axes import Axes
 from matplotlib.colors import Colormap
 from matplotlib.figure import Figure
+from scipy.sparse import issparse
 
 from .._data import slots
 from .._data.counts import get_counts, reduce_over_cells
-from .._data.layers import require_counts
+from .._data.layers import is_lazy, require_counts
 from .._data.selection import MaskVar, require_labels, variable_or_all
 from .._methods.smallwood.rates import rate, variability, weighted_moments
-from .._support.checks import whole_number
+from .._support.checks import check_choice, whole_number
 from .._support.docstrings import documented
 from .._support.memory import require_memory
 from ._colors import group_bars, with_gaps
@@ -26,6 +27,7 @@ from ._trees import SUBSAMPLE, Excerpt, bars_for, by_group, cells_title, has_tre
 _DEFAULT_TOP = 1000
 _MOST_UNASKED = 5000
 _TRUSTED_CELLS = 5
+_Scaled = tuple[np.ndarray, dict[str, Any]]
 
 
 @documented
@@ -36,6 +38,7 @@ def variable_regions(
     groupby: str | None = None,
     color: str | Sequence[str] | None = None,
     mask_var: MaskVar = None,
+    layer: str | None = None,
     cmap: str | Colormap | None = None,
     vmax: float | None = None,
     max_cells: int = SUBSAMPLE,
@@ -66,10 +69,13 @@ def variable_regions(
     mask_var
         The variables to choose from, and to cluster the cells by. By default the highly variable sites if they are
         marked. If they are not, cells without a stored tree are clustered by the regions shown.
+    layer
+        A layer to show in place of the rates, such as `"imputed"`, `"normalized"` or `"residual"`. The order still
+        comes from the counts. In a sparse layer, the entries without calls are grey.
     cmap
         A matplotlib colour map.
     vmax
-        The top of the colour scale: by default 1 in CpG; in other contexts it follows the data.
+        The top of the colour scale: by default 1 in CpG; in other contexts and layers it follows the data.
     max_cells
         Of more cells than this without a stored tree, a random subsample is drawn, and the figure says so.
     rng
@@ -91,26 +97,48 @@ def variable_regions(
     >>> figure = scm.pl.variable_regions(adata, n_top=100, color="cell_type", show=False)
     """
     require_counts(adata)
-    check_vmax(vmax)
+    check_choice("layer", layer, [None, *(name for name in adata.layers if name)])
+    if layer is None:
+        check_vmax(vmax)
     colormap = with_gaps(cmap)
     basis = variable_or_all(adata, mask_var)
     was_chosen = mask_var is not None or slots.HIGHLY_VARIABLE in adata.var
     n_top = (_MOST_UNASKED if was_chosen else _DEFAULT_TOP) if n_top is None else whole_number("n_top", n_top)
     shown = _most_variable(adata, basis, n_top)
     if groupby is None:
-        cells, excerpt = _by_tree(adata, color, basis, shown, was_chosen, max_cells, rng)
+        rows, cells, excerpt = _by_tree(adata, color, basis, shown, was_chosen, max_cells, rng)
     else:
-        cells, excerpt = _by_groups(adata, color, groupby, shown)
+        rows, cells, excerpt = _by_groups(adata, color, groupby, shown)
     title = counted(len(shown), "most variable region" if len(shown) < adata.n_vars and mask_var is None else "region")
     regions = Side(title, adata.var_names[shown], tree=excerpt.linkage("var", shown))
 
+    if layer is None:
+        values, scale = _rates(Measure.of(adata), excerpt, shown, vmax)
+    else:
+        values, scale = _layer(adata, layer, rows, shown, vmax)
+    matrix = heatmap(values, cells, regions, size=figsize, ax=ax, cmap=colormap, **scale)
+    return finish_parts(matrix, ax, show)
+
+
+def _rates(measure: Measure, excerpt: Excerpt, shown: np.ndarray, vmax: float | None) -> _Scaled:
     methylated, unmethylated = (layer.toarray() for layer in get_counts(excerpt.adata, excerpt.places(shown)))
     total = np.where(methylated + unmethylated > 0, methylated + unmethylated, np.nan)
-    measure = Measure.of(adata)
     rates = rate(methylated, total - methylated) if measure.is_cpg else methylated / total
-    scale: dict[str, Any] = {"scale_title": measure.title, "cmap": colormap, "vmax": measure.color_top(rates, vmax)}
-    matrix = heatmap(rates, cells, regions, size=figsize, ax=ax, **scale)
-    return finish_parts(matrix, ax, show)
+    return rates, {"scale_title": measure.title, "vmax": measure.color_top(rates, vmax)}
+
+
+def _layer(adata: AnnData, name: str, rows: np.ndarray, shown: np.ndarray, vmax: float | None) -> _Scaled:
+    _require_room(len(rows), len(shown))
+    part = adata.layers[name][:, shown]
+    part = (part.compute() if is_lazy(part) else part)[rows]
+    if issparse(part):
+        methylated, unmethylated = get_counts(adata, shown)
+        part = np.where((methylated + unmethylated)[rows].toarray() > 0, part.toarray(), np.nan)
+    values = np.asarray(part, dtype=float)
+    seen = values[np.isfinite(values)]
+    low, high = np.quantile(seen, [0.01, 0.99]) if seen.size else (0, 1)
+    top = vmax or max(-low, high) or 1
+    return values, {"scale_title": name, "vmin": -top if low < 0 else 0, "vmax": top}
 
 
 def _by_tree(
@@ -121,25 +149,26 @@ def _by_tree(
     was_chosen: bool,
     max_cells: int,
     rng: int | np.random.Generator | None,
-) -> tuple[Side, Excerpt]:
+) -> tuple[np.ndarray, Side, Excerpt]:
     stored = has_tree(adata, "obs", basis)
     bars = bars_for(adata, color, "obs", stored=stored)
     rows = np.arange(adata.n_obs) if stored else sample_cells(adata, max_cells, rng)
     _require_room(len(rows), len(shown))
     excerpt = Excerpt.of(adata, rows, basis if was_chosen and not stored else shown)
     tree = adata.uns[slots.DENDROGRAM.format("obs")]["linkage"] if stored else excerpt.linkage("obs", excerpt.columns)
-    return Side(cells_title(len(rows), adata.n_obs), adata.obs_names[rows], [bar[rows] for bar in bars], tree), excerpt
+    title = cells_title(len(rows), adata.n_obs)
+    return rows, Side(title, adata.obs_names[rows], [bar[rows] for bar in bars], tree), excerpt
 
 
 def _by_groups(
     adata: AnnData, color: str | Sequence[str] | None, groupby: str, shown: np.ndarray
-) -> tuple[Side, Excerpt]:
+) -> tuple[np.ndarray, Side, Excerpt]:
     require_labels(adata, groupby, f"Use color={groupby!r}.")
     order, n_rows = by_group(adata, groupby)[0], min(adata.n_obs, MAX_ROWS)
     bars = [bar[order] for bar in group_bars(adata, groupby, color)]
     _require_room(n_rows, len(shown))
     excerpt = Excerpt.pooled(adata, np.argsort(order) * n_rows // adata.n_obs, shown)
-    return Side(counted(adata.n_obs, "cell"), adata.obs_names[order], bars), excerpt
+    return order, Side(counted(adata.n_obs, "cell"), adata.obs_names[order], bars), excerpt
 
 
 def _require_room(n_rows: int, n_regions: int) -> None:

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from .. import pl
 from .._data import slots
-from .._data.mixture import best_columns, read_memberships
+from .._data.mixture import Mixture
 from ..pl._colors import annotation, category_colors
 from ..pl._scales import component_titles
 from ..pl._style import PAGE_WIDTH, draw_key, label, new_figure, point_style, text_inches, tidy
@@ -137,8 +137,9 @@ def _locus(results: Results, best: AnnData, variables: str, color: Sequence[str]
 
 
 def _evenest_split(windows: AnnData) -> str:
-    columns = best_columns(windows, np.flatnonzero(windows.var[slots.SUBSET_SPECIFIC]), _N_CANDIDATES)
-    found = read_memberships(windows, columns)
+    mixture = Mixture.of(windows)
+    columns = mixture.best(mixture.columns(), _N_CANDIDATES)
+    found = mixture.memberships(columns)
     sizes = np.zeros(found.rates.shape)
     np.add.at(sizes, (found.regions, found.states), found.probabilities > 0.9)
     return windows.var_names[columns[np.sort(sizes, axis=1)[:, -2].argmax()]]

@@ -17,7 +17,7 @@ from anndata import AnnData
 from bokeh.resources import Resources
 
 from .._data import slots
-from .._data.mixture import best_columns
+from .._data.mixture import Mixture
 from .._data.record import settings
 from .._genome.chromosomes import some_names
 from ._explorers import cell_explorer, marker_explorer
@@ -90,8 +90,13 @@ def _best_splits(windows: AnnData) -> pd.DataFrame | None:
     var = windows.var
     if slots.SUBSET_SPECIFIC not in var or not var[slots.SUBSET_SPECIFIC].any():
         return None
-    best = var.iloc[best_columns(windows, np.flatnonzero(var[slots.SUBSET_SPECIFIC]), _TABLE_ROWS)]
-    columns = {slots.N_CELLS: "cells", slots.MIXTURE_DIFFERENCE: "difference between states", slots.MIXTURE_QVALUE: "q"}
+    mixture = Mixture.of(windows)
+    best = var.iloc[mixture.best(mixture.columns(), _TABLE_ROWS)]
+    columns = {
+        slots.N_CELLS: "cells",
+        mixture.name("difference"): "difference between states",
+        mixture.name("qvalue"): "q",
+    }
     return best[list(columns)].rename(columns=columns).rename_axis("window").reset_index()
 
 

@@ -25,7 +25,7 @@ def pictures_of(drawn: Any, formats: Iterable[str]) -> dict[str, bytes]:
 
 def data_urls(pngs: Mapping[str, bytes]) -> dict[str, str]:
     """Each picture inside an address. If room is short, the largest, such as noisy heat maps, lose fine detail."""
-    urls, room = {}, _ROOM_FOR_PICTURES
+    urls, room = dict[str, str](), _ROOM_FOR_PICTURES
     for name in sorted(pngs, key=lambda name: len(pngs[name])):
         picture, kind = _within(pngs[name], room // (len(pngs) - len(urls)))
         urls[name], room = f"data:image/{kind};base64,{b64encode(picture).decode()}", room - len(picture)

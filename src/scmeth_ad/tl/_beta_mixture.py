@@ -7,7 +7,7 @@ import numpy as np
 from anndata import AnnData
 
 from .._data import slots
-from .._data.mixture import METHODS, STATES, Method, regions_of, store_layers, variable_places
+from .._data.mixture import METHODS, STATES, Method, Mixture, layers_to_store, regions_of, variable_places
 from .._data.record import record_step, step_parameters, writable
 from .._data.selection import (
     MaskVar,
@@ -19,7 +19,7 @@ from .._data.selection import (
 from .._data.source import Source
 from .._genome.chromosomes import SEX_AND_MITOCHONDRIAL
 from .._methods.mixture.fitting import call_regions, fit_mixtures
-from .._support.checks import check_choice, check_probability, whole_number
+from .._support.checks import check_choice, check_key, check_probability, whole_number
 from .._support.docstrings import documented
 from .._support.log import logger
 
@@ -38,6 +38,7 @@ def beta_mixture(
     min_cells: int = 8,
     min_difference: float = 0.3,
     n_tests: int | None = None,
+    key_added: str = slots.MIXTURE,
     n_jobs: int | None = None,
     copy: bool = False,
 ) -> AnnData | None:
@@ -79,6 +80,9 @@ def beta_mixture(
         The number of variables that the fitted ones were picked from, for the q-values. By default the calibrated
         method counts all variables, or all windows that `window_counts` made or `variable_regions` scanned, whichever
         were dropped since. Give it if you picked by variance in another way, or kept windows only for their place.
+    key_added
+        Stands for `mixture` in the names below, so that fits can lie side by side. With another key, the call is
+        `var[key_added + "_subset_specific"]`, and what reads the fit needs it as `key`.
     $n_jobs
     $copy
 
@@ -109,6 +113,7 @@ def beta_mixture(
     True
     """
     check_choice("method", method, METHODS)
+    check_key("key_added", key_added)
     check_probability("alpha", alpha)
     choose = isinstance(n_states, str) and n_states == "auto"
     max_states = whole_number("max_states", max_states, minimum=2, maximum=_MOST_STATES)
@@ -128,18 +133,19 @@ def beta_mixture(
     logger.info("%s of %s variables are subset specific.", f"{called.sum():,}", f"{len(columns):,}")
 
     result = writable(adata, copy=copy)
-    for name, values in table.items():
+    mixture = Mixture(result, key_added)
+    for name, values in (table | {slots.SUBSET_SPECIFIC: called}).items():
         frame = result.var if values.ndim == 1 else result.varm
-        frame[f"mixture_{name}"] = on_all_variables(values, columns, adata.n_vars)
-    result.var[slots.SUBSET_SPECIFIC] = on_all_variables(called, columns, adata.n_vars)
-    store_layers(result, STATES, regions, columns, layers)
+        frame[mixture.name(name)] = on_all_variables(values, columns, adata.n_vars)
+    stored = layers_to_store(result, STATES, regions, columns, layers, mixture.state_slots)
+    result.layers.update({name: stored[layer] for layer, name in mixture.layer_names.items()})
     if not published:
         source.keep_model(result)
-    if slots.MIXTURE_MODULE in result.var:
-        del result.var[slots.MIXTURE_MODULE]
+    if mixture.name("module") in result.var:
+        del result.var[mixture.name("module")]
     record_step(
         result,
-        "beta_mixture",
+        mixture.name("beta_mixture"),
         n_states="auto" if choose else most,
         max_states=max_states if choose else None,
         method=method,

@@ -3,9 +3,10 @@
 import numpy as np
 from anndata import AnnData
 
-from .._data.mixture import METHODS, POSTERIORS, Method, regions_of, store_layers
+from .._data import slots
+from .._data.mixture import METHODS, POSTERIORS, Method, layers_to_store, regions_of
 from .._data.record import record_step, writable
-from .._data.selection import MaskVar, chosen_variables, on_all_variables
+from .._data.selection import MaskVar, chosen_variables, name_order, on_all_variables
 from .._data.source import Source
 from .._methods.mixture.variance import cell_variances
 from .._support.checks import check_choice, whole_number
@@ -74,12 +75,12 @@ def cell_variance(
     seed = int(np.random.default_rng(rng).integers(2**62))
     source, columns = Source.of_variables(adata, n_jobs), chosen_variables(adata, mask_var)
     regions = regions_of(source, columns, method)
-    table, layers = cell_variances(regions, n_bootstrap, seed)
+    table, layers = cell_variances(regions, n_bootstrap, seed, name_order(adata.obs_names))
 
     result = writable(adata, copy=copy)
     for name, values in table.items():
         result.var[name] = on_all_variables(values, columns, adata.n_vars)
-    store_layers(result, POSTERIORS, regions, columns, layers)
+    result.layers.update(layers_to_store(result, POSTERIORS, regions, columns, layers, [slots.POOLED_MEAN]))
     if method == "calibrated":
         source.keep_model(result)
     record_step(result, "cell_variance", n_bootstrap=n_bootstrap, method=method, seed=seed)

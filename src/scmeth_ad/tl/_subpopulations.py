@@ -5,7 +5,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .._data import slots
-from .._data.mixture import best_columns, mixture_columns, read_memberships
+from .._data.mixture import Mixture
 from .._data.record import record_step, writable
 from .._data.selection import MaskVar, grouping_variables, name_order
 from .._genome.chromosomes import SEX_AND_MITOCHONDRIAL, Names
@@ -24,6 +24,7 @@ def subpopulations(
     max_groups: int = 30,
     mask_var: MaskVar = None,
     exclude_chroms: Names | None = SEX_AND_MITOCHONDRIAL,
+    key: str = slots.MIXTURE,
     key_added: str = slots.SUBPOPULATION,
     copy: bool = False,
 ) -> AnnData | None:
@@ -45,6 +46,8 @@ def subpopulations(
         A mask, or the name of one in `.var`, of the regions to use. By default the subset-specific ones.
     exclude_chroms
         Chromosomes whose regions are not used, so that sex does not make groups; unless the data hold no others.
+    key
+        The mixture's `key_added`.
     key_added
         The column of `.obs` to write.
     $copy
@@ -67,25 +70,26 @@ def subpopulations(
     >>> list(adata.obs["subpopulation"].cat.categories)
     ['0', '1']
     """
-    columns = mixture_columns(adata, mask_var)
+    mixture = Mixture.of(adata, key)
+    columns = mixture.columns(mask_var)
     columns = columns[grouping_variables(adata, exclude_chroms, None if mask_var is None else columns)[columns]]
     max_groups = whole_number("max_groups", max_groups)
     if n_groups is not None:
         n_groups = whole_number("n_groups", n_groups, maximum=adata.n_obs)
         if n_groups > 1 and not len(columns):
             raise ValueError("No region is subset specific, so the cells cannot be split. Choose some with mask_var=.")
-    used, rows = best_columns(adata, columns, MAX_REGIONS), name_order(adata.obs_names)
-    labels, certainty = find_groups(read_memberships(adata, used, rows), n_groups, max_groups)
+    used, rows = mixture.best(columns, MAX_REGIONS), name_order(adata.obs_names)
+    labels, certainty = find_groups(mixture.memberships(used, rows), n_groups, max_groups)
     n_found, modules = labels.max(initial=0) + 1, np.full(adata.n_vars, None, dtype=object)
     if n_found > 1:
         for some in np.split(columns, range(MAX_REGIONS, len(columns), MAX_REGIONS)):
-            modules[some] = name_modules(read_memberships(adata, some, rows), labels)
+            modules[some] = name_modules(mixture.memberships(some, rows), labels)
     logger.info("%s subpopulation(s), from %s separate regions.", n_found, f"{len(used):,}")
 
     result, back = writable(adata, copy=copy), np.argsort(rows)
     result.obs[key_added] = pd.Categorical.from_codes(labels[back], pd.Index(map(str, range(n_found)), dtype=object))
     result.obs[f"{key_added}_probability"] = certainty[back]
     result.uns.pop(f"{key_added}_colors", None)
-    result.var[slots.MIXTURE_MODULE] = pd.Categorical(modules, pd.Series(modules, dtype=object).value_counts().index)
-    record_step(result, "subpopulations", n_groups=n_groups, max_groups=max_groups, key_added=key_added)
+    result.var[mixture.name("module")] = pd.Categorical(modules, pd.Series(modules, dtype=object).value_counts().index)
+    record_step(result, mixture.name("subpopulations"), n_groups=n_groups, max_groups=max_groups, key_added=key_added)
     return result if copy else None

@@ -110,7 +110,7 @@ def test_published_variance_and_its_bootstrap_follow_the_formulas(small):
         row = adata.var.iloc[column]
         found = row[["pooled_mean", "cell_variance", "pooled_mean_variance"]].astype(float)
         np.testing.assert_allclose(found, plain_random_effects(p, q), rtol=1e-9)
-        ranks = np.lexsort((1 / q, p))
+        ranks = np.argsort(adata.obs_names[adata.layers["posterior_mean"][:, column].nonzero()[0]])
         counts = np.hstack(list(variance.resamples(len(p), 200, seed)))[:, 1:].astype(int)
         assert (counts.sum(axis=0) == len(p)).all()
         samples = np.array([plain_random_effects(p[ranks].repeat(n), q[ranks].repeat(n)) for n in counts.T])

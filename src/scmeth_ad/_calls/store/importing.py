@@ -17,9 +17,9 @@ from ..._genome.spans import groups_within
 from ..._support.log import logger, warn
 from ..._support.parallel import map_ordered, n_workers
 from ..cell import CellCalls, CellSource, load_together
-from .volume import cell_id, open_volume, write_volume
-from .manifest import VOLUMES, FORMAT_VERSION, INCOMING, Manifest, describe_cells, is_store, list_volumes, metrics_of
+from .manifest import FORMAT_VERSION, INCOMING, VOLUMES, Manifest, describe_cells, is_store, list_volumes, metrics_of
 from .stored import StoredCalls
+from .volume import cell_id, open_volume, write_volume
 
 VOLUME_CALLS = 50_000_000
 """Each read of a volume has a fixed cost, so volumes are as large as a thread can well hold."""

@@ -17,9 +17,9 @@ from .. import in_memory
 from ..base import Calls, one_span
 from ..codes import decode
 from . import pages
-from .volume import open_volume
 from .manifest import Manifest, list_volumes
 from .pages import Runs, Unpacked
+from .volume import open_volume
 
 
 class MissingCellsError(ValueError):

@@ -40,9 +40,11 @@ class Effects:
     level_variance: np.ndarray
 
 
-def cell_variances(regions: Regions, n_samples: int, seed: int) -> tuple[dict[str, np.ndarray], dict[str, csr_matrix]]:
+def cell_variances(
+    regions: Regions, n_samples: int, seed: int, cell_order: np.ndarray
+) -> tuple[dict[str, np.ndarray], dict[str, csr_matrix]]:
     """`ESTIMATES` by region and, unless the calls are on a store, the `posterior_layers`."""
-    task = partial(_estimate_regions, n_samples, seed)
+    task = partial(_estimate_regions, n_samples, seed, np.argsort(cell_order))
     blocks = list(regions.blocks(task, layers=not regions.calls.on_disk, progress="Variances"))
     _draws.cache_clear()
     return regions.join(blocks)
@@ -61,11 +63,11 @@ def _moments(successes: np.ndarray, failures: np.ndarray) -> tuple[np.ndarray, n
     return mean, mean * (failures + 1) / size / (size + 1)
 
 
-def _estimate_regions(n_samples: int, seed: int, cells: RegionCells) -> Results:
+def _estimate_regions(n_samples: int, seed: int, cell_ranks: np.ndarray, cells: RegionCells) -> Results:
     mean, variance = _moments(cells.posteriors.successes, cells.posteriors.failures)
     published = Effects(1 / variance, mean, variance, np.ones(len(mean)), mean, variance)
     effects = _calibrated_effects(cells, cells.noise) if cells.noise else published
-    estimates = random_effects(cells.posteriors.indptr, effects, n_samples, seed)
+    estimates = random_effects(cells.posteriors.indptr, effects, cell_ranks[cells.rows], n_samples, seed)
     if cells.noise:
         estimates[:, 1:] = np.minimum(estimates[:, 1:], _LARGEST_VARIANCE)
     layers = dict(zip(LAYERS, np.array([mean, variance], np.float32), strict=True))
@@ -92,10 +94,12 @@ def _calibrated_effects(cells: RegionCells, noise: Noise) -> Effects:
     return Effects(weight, deviation, variance, gain, posteriors.successes / reads, binomial)
 
 
-def random_effects(indptr: np.ndarray, effects: Effects, n_samples: int, seed: int) -> np.ndarray:
+def random_effects(
+    indptr: np.ndarray, effects: Effects, cell_ranks: np.ndarray, n_samples: int, seed: int
+) -> np.ndarray:
     """Regions x `ESTIMATES`, where the cells of region r are `indptr[r]:indptr[r + 1]`.
 
-    The draws depend only on the seed and on the region's number of cells, which are ranked by their values.
+    The draws depend only on the seed and on the region's number of cells, which get them in the order of their ranks.
     """
     n_cells, weight = np.diff(indptr), effects.weight
     regions, estimates = np.repeat(np.arange(len(n_cells)), n_cells), np.full((len(n_cells), len(ESTIMATES)), np.nan)
@@ -106,7 +110,7 @@ def random_effects(indptr: np.ndarray, effects: Effects, n_samples: int, seed: i
 
     deviation = effects.deviation - means(effects.deviation, weight)[regions]
     terms = [1, deviation, deviation**2 - effects.noise, weight * effects.noise, effects.gain, weight * effects.gain]
-    ranks = np.lexsort((effects.level, weight, effects.deviation, regions))
+    ranks = np.argsort(regions * (cell_ranks.max(initial=0) + 1) + cell_ranks, kind="stable")
     terms = [*(weight * term for term in terms), 1 / n_cells[regions]]
     cells = indptr, np.column_stack(terms)[ranks], effects.level_variance[ranks]
     sizes = np.where(n_cells > _EXACT_CELLS, 2 ** np.frexp(n_cells - 1)[1], n_cells)
