@@ -82,8 +82,8 @@ def test_a_layer_is_no_longer_ours_once_its_values_were_edited(both):
     adata = both[0]
     adata.varm["given"] = np.random.default_rng(0).random((adata.n_vars, 2))
     adata.varm["given"][0] = np.nan
-    recipe, calls = lazy.Recipe({"repeated": np.float64}, repeat_values, False, ("given",)), get_calls(adata)
-    origin = lazy.Origin(calls, variable_intervals(adata, calls), values=lazy.variable_values(adata, recipe.values))
+    recipe, calls = lazy.Recipe({"repeated": np.float64}, repeat_values, sparse=False), get_calls(adata)
+    origin = lazy.Origin(calls, variable_intervals(adata, calls), values=lazy.variable_values(adata, ["given"]))
     adata.layers.update(recipe.lazy_layers(origin))
     some = adata[:, [7, 0, 3]].copy()
     np.testing.assert_array_equal(plain.dense(some.layers["repeated"])[2], some.varm["given"].sum(axis=1))
