@@ -70,3 +70,17 @@ def test_one_type_on_each_plate_is_not_removed_in_silence(caplog):
     types, *counts = four_types(rng)
     scm.tl.pca(with_effects(*counts, {"plate": types}, 0, rng), batch_key="plate")
     assert "that was biology" in caplog.text
+
+
+def test_an_effect_that_multiplies_mch_leaves_neurons_as_mixed_as_glia(caplog):
+    rng = np.random.default_rng(0)
+    types, plates = np.arange(300) % 3, rng.integers(0, 2, 300)
+    markers = np.where(rng.random((3, 1000)) < 0.05, 0.3, 1) * np.array([[0.045], [0.045], [0.01]])
+    rates = markers[types] * rng.lognormal(0, 0.5, (2, 1000))[plates] * rng.lognormal(0, 0.2, (300, 1))
+    total = rng.poisson(100, rates.shape)
+    methylated = rng.binomial(total, rates)
+    adata = scm.io.from_counts(methylated, total - methylated, context="CH", obs=pd.DataFrame({"plate": plates}))
+    scm.tl.pca(adata, batch_key="plate")
+    assert rand_index(adata, types) > 0.9
+    assert excess_of_own_batch(adata, types, plates) < 0.06
+    assert "no cell types in common" not in caplog.text

@@ -42,7 +42,7 @@ def test_the_terms_make_a_gaussian_likelihood_ratio(study, monkeypatch):
     cell = study[1][[study[1].obs["n_sites"].argmin()]].copy()
     calls = get_calls(cell)
     reference = _checked(study[0], cell, calls, 1)
-    terms = likelihood.log_ratios_of(calls, reference, np.arange(1), n_jobs=1)
+    ratios = likelihood.log_ratios_of(calls, reference, np.arange(1), n_jobs=1)
     stripe = Stripe(calls, 0, 2**36)
     tile, profiles = stripe.stack(), reference.profiles(stripe)
     known = profiles.known[profiles.index.number(tile.keys)]
@@ -55,7 +55,7 @@ def test_the_terms_make_a_gaussian_likelihood_ratio(study, monkeypatch):
     scales = np.array([0.3, 0.5, 0.9, 1.2, 0.7])
     for kind, curve in enumerate(reference.levels.curves):
         shift = profiles.deviations[sites, kind] * scales[profiles.grades[sites, kind]] + scales[4] * terms @ curve
-        ratio = terms.fit[0, kind] @ scales - scales @ terms.size[0, kind] @ scales / 2
+        ratio = ratios.fit[0, kind] @ scales - scales @ ratios.size[0, kind] @ scales / 2
         assert ratio == pytest.approx(normal.logpdf(x - shift) - normal.logpdf(x), abs=1e-3)
 
 

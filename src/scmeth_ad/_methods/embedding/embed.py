@@ -51,7 +51,7 @@ def embed(
         blocks = read_blocks(calls, model, regions, n_jobs=n_jobs)
         found = replace(found, cells=found.embedding.transform(blocks, levels, n_jobs))
     if batches.any():
-        moved = integrate(found.cells.scores[order], batches[order], found.cells.coverage[order], rng)
+        moved = integrate(found.cells.scores[order], batches[order], found.cells.coverage[order], levels[order], rng)
         before, found = found, found.with_scores(moved[np.argsort(order)])
         if found.variance[: found.n_fitted].sum() < before.variance[: found.n_fitted].sum() / 2:
             logger.warning(

@@ -8,6 +8,7 @@ differences between types, because it then adds the same to all distances.
 from itertools import combinations
 
 import numpy as np
+from scipy.linalg import block_diag
 from scipy.sparse import csr_matrix, hstack
 
 from ..._support.log import logger
@@ -18,14 +19,20 @@ _ROUNDS = 12
 """Pairs lie on the sides of two clouds that face each other, so each round closes only a part of the gap."""
 
 
-def integrate(scores: np.ndarray, batches: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def integrate(
+    scores: np.ndarray, batches: np.ndarray, weights: np.ndarray, levels: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
     """The scores less an offset for each batch in each column of `batches`, and less smaller offsets in each region.
 
-    The offsets minimise `sum(|z_i - z_j|^2)` over mutual neighbours i and j.
-    Cells of weight 0 are neither matched nor moved.
+    The offsets minimise `sum(|z_i - z_j|^2)` over mutual neighbours i and j, and average 0 in each column. A shift in
+    logits moves the residuals of a cell of global level m by `sqrt(m (1 - m))`, so in mCH neurons move twice as far as
+    glia. Cells of weight 0 are neither matched nor moved.
     """
     cells = np.arange(len(scores))
     design = hstack([csr_matrix((1.0 * (weights > 0), (cells, column))) for column in batches.T], format="csr")
+    sizes = np.sqrt(np.where(weights > 0, levels * (1 - levels), 0).clip(0) + 1e-12)
+    response = design.multiply(sizes[:, None] / sizes.mean()).tocsr()
+    centring = block_diag(*(np.eye(len(n)) - n / n.sum() for n in (np.bincount(c, weights > 0) for c in batches.T)))
     couples = [couple for column in batches.T for couple in _couples(column, weights, rng)]
     alike = [_vary_alike(scores, *couple) for couple in couples]
     if not all(alike):
@@ -38,9 +45,10 @@ def integrate(scores: np.ndarray, batches: np.ndarray, weights: np.ndarray, rng:
         return scores
     for _ in range(_ROUNDS):
         left, right = np.hstack([_mutual_neighbours(scores, *couple) for couple in couples])
-        gaps, contrasts = scores[left] - scores[right], design[left] - design[right]
-        offsets = np.linalg.lstsq((contrasts.T @ contrasts).toarray(), contrasts.T @ gaps, rcond=1e-8)[0]
-        scores = scores - design @ offsets
+        gaps, contrasts = scores[left] - scores[right], response[left] - response[right]
+        gram = centring.T @ (contrasts.T @ contrasts).toarray() @ centring
+        offsets = centring @ np.linalg.lstsq(gram, centring.T @ (contrasts.T @ gaps), rcond=1e-8)[0]
+        scores = scores - response @ offsets
     return _level_locally(scores, design, weights, rng)
 
 
@@ -57,9 +65,18 @@ def _couples(column: np.ndarray, weights: np.ndarray, rng: np.random.Generator) 
 
 
 def _vary_alike(scores: np.ndarray, left: np.ndarray, right: np.ndarray) -> bool:
-    """Whether the covariances within two batches point the same way, as they do if the batches share their types."""
-    first, second = (np.cov(scores[rows].T, ddof=0) for rows in (left, right))
-    return bool((first * second).sum() >= 0.6 * np.linalg.norm(first) * np.linalg.norm(second))
+    """Whether the covariances within two batches point the same way, as they do if the batches share their types.
+
+    An effect that multiplies rates grows with a cell's level, and so tilts each batch its own way along the line between
+    them. So it is enough if they agree across that line.
+    """
+    covariances = np.array([np.atleast_2d(np.cov(scores[rows].T, ddof=0)) for rows in (left, right)])
+    line = (scores[left].mean(axis=0) - scores[right].mean(axis=0))[:, None]
+    across = np.eye(len(line)) - line @ np.linalg.pinv(line)
+    return any(
+        (first * second).sum() >= 0.6 * np.linalg.norm(first) * np.linalg.norm(second)
+        for first, second in (covariances, across @ covariances @ across)
+    )
 
 
 def _lie_close(scores: np.ndarray, left: np.ndarray, right: np.ndarray) -> bool:
