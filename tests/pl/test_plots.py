@@ -73,7 +73,21 @@ def test_heat_map_of_a_layer(adata, layer, groupby):
     np.testing.assert_allclose(picture(ax), expected)
     assert (ax.images[0].get_clim()[0] < 0) == (layer == "residual")
     with pytest.raises(ValueError, match=r"layer must be one of.*'residual'"):
+        scm.pl.variable_regions(adata, layer="other")
+    with pytest.raises(ValueError, match=r"no layer 'imputed'. Run scm.tl.impute first"):
         scm.pl.variable_regions(adata, layer="imputed")
+
+
+def test_scale_of_a_layer_ends_at_a_round_number(adata):
+    adata.layers["imputed"] = np.random.default_rng(0).uniform(0, 0.93, adata.shape)
+    assert part(scm.pl.variable_regions(adata, layer="imputed"), "matrix").images[0].get_clim() == (0, 1)
+
+
+def test_cells_that_were_left_out_are_crossed(adata):
+    ax = scm.pl.qc(adata, color="cell_type", left_out=adata.obs_names[:2]).axes[1]
+    np.testing.assert_allclose(ax.collections[1].get_offsets(), adata.obs[["n_sites", "mean_methylation"]][:2])
+    with pytest.raises(ValueError, match="these are none: nobody"):
+        scm.pl.qc(adata, left_out=["nobody"])
 
 
 def test_heat_map_of_one_region_and_of_one_cell(adata):

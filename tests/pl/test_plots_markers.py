@@ -37,6 +37,7 @@ def test_only_significant_markers_are_shown_each_on_its_own_scale(two_markers):
     ax = matrix(scm.pl.markers(two_markers))
     assert names(ax, "x") == ["r3", "r7"]
     assert ax.get_xlabel().replace("\n", " ").endswith("No significant (q ≤ 0.05) marker with lower methylation for c.")
+    assert min(map(len, ax.get_xlabel().splitlines())) > 20
     shares = pd.DataFrame(two_markers[:, ["r3", "r7"]].layers["methylated"].toarray() / 10).groupby(GROUPS).mean()
     np.testing.assert_allclose(ax.images[0].get_array(), (shares - shares.min()) / np.ptp(shares, axis=0), atol=1e-6)
     np.testing.assert_allclose([float(text.get_text()) for text in ax.texts], 100 * shares.stack(), atol=0.501)
@@ -77,3 +78,11 @@ def test_a_marker_of_ch_shows_in_the_group_with_the_highest_global_level():
     assert ax.images[0].get_array()[:2].min() > 0.5
     assert ax.get_xlabel() == "Numbers: mean CH methylation (%).\nNot tested: a, b."
     assert [round(float(text.get_text())) for text in ax.texts] == [1, 6, 2]
+
+
+def test_groups_that_are_left_out_for_one_reason_are_named_together(two_markers):
+    adata = two_markers.copy()
+    adata.obs["g"], adata.obs["plate"] = np.repeat(list("abcd"), 15), np.repeat(list("xyzz"), 15)
+    with pytest.warns(UserWarning, match="^Cannot test 'a', 'b' against the rest: .* These groups are left") as caught:
+        scm.tl.rank_regions_groups(adata, "g", batch_key="plate")
+    assert str(caught[0].message).count("cannot be told from") == 1

@@ -206,7 +206,9 @@ def locus(
         image = draw_rates(axes["groups"], means, windows, len(groups), colormap, top)
         name_ticks(axes["groups"], "y", list(groups), inches=heights["groups"] * stretch, thin=True)
         if dots is not None:
-            keys += scale_keys(image, "Mean of group")[top == 1 :]  # the dots' scale may serve
+            keys += scale_keys(image, "Mean of group", gap="Group without data")[
+                top == 1 :
+            ]  # the dots' scale may serve
     _draw_curves(axes, windows, tracks, {} if "groups" in axes else groups, measure, vmax)
     _draw_positions(list(axes.values()), view, windows, inches)
     label(next(iter(axes.values())), title=view.title + ", zoomed to the calls" * (survey is not asked))

@@ -62,8 +62,8 @@ def draw_variance(ax: Axes, windows: Windows, found: Variability) -> None:
     known = found.variance > 0
     top = _WIDEST_VARIANCE
     if known.any():
-        usual_bound = np.quantile(found.variance_upper[known], 0.7, method="lower")
-        top = max(1.1 * found.variance[known].max(), min(usual_bound, top))
+        # The band may squeeze the curve into the lower half, and no further.
+        top = min(1.05 * found.variance_upper[known].max(), 2 * found.variance[known].max())
     ax.set_ylim(0, top)
     ax.yaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10], prune="upper"))
 

@@ -1,7 +1,7 @@
 """Groups x their top regions."""
 
 from dataclasses import dataclass
-from textwrap import fill
+from textwrap import wrap
 
 import numpy as np
 import pandas as pd
@@ -50,9 +50,10 @@ def markers(
 ) -> Figure | None:
     """Plot each group's level in the top significant regions of all groups. Where a group has no data, it is grey.
 
-    A group's level is the mean of its cells' methylated shares, and is written in percent where there is room. The
-    colours run from each region's lowest group to its highest. If the test took out the cells' global levels, so do
-    the colours: they then scale the groups' mean residuals from the model of the noise.
+    A group's level is the mean of its cells' methylated shares, and is written in percent where there is room. Every
+    covered cell counts alike in it, unlike in the weighted `mean_group` of the test's table. The colours run from each
+    region's lowest group to its highest. If the test took out the cells' global levels, so do the colours: they then
+    scale the groups' mean residuals from the model of the noise.
 
     Regions are taken in rank order, and one that overlaps a region already taken is passed over. Of a ranking by
     `direction="lower"` or `"higher"`, only regions that differ that way are markers. The figure names the groups that
@@ -162,7 +163,7 @@ def _of_ranking(adata: AnnData, key: str, groupby: str | None, n_top: int, max_q
     tested = [name for name in compared if name in ranking["names"].dtype.names]
     top, note = _top(table, n_top), _lacking(tested, table, kind, max_qvalue)
     if untested := [name for name in compared if name not in tested]:
-        note = f"{note}\n{fill(f'Not tested: {some_names(untested)}.', _NOTE_WIDTH)}".strip()
+        note = f"{note}\n{_even_lines(f'Not tested: {some_names(untested)}.')}".strip()
     return _Found(groupby, top, pd.Index(top["name"]), bool(made.get("adjust_global")), note)
 
 
@@ -182,7 +183,14 @@ def _lacking(groups: list[str], table: pd.DataFrame, kind: str, max_qvalue: floa
     if not (lacking := [name for name in groups if name not in having]):
         return ""
     what = kind if max_qvalue is None else f"significant (q \N{LESS-THAN OR EQUAL TO} {max_qvalue:g}) {kind}"
-    return fill(f"No {what} for {some_names(lacking)}.", _NOTE_WIDTH)
+    return _even_lines(f"No {what} for {some_names(lacking)}.")
+
+
+def _even_lines(note: str) -> str:
+    """As few lines as the width allows, of like length, so that no short name stands alone on the last."""
+    n_lines = len(wrap(note, _NOTE_WIDTH))
+    narrowest = (wrap(note, width) for width in range(_NOTE_WIDTH // 2, _NOTE_WIDTH + 1))
+    return "\n".join(next(lines for lines in narrowest if len(lines) <= n_lines))
 
 
 def _top(table: pd.DataFrame, n_top: int) -> pd.DataFrame:

@@ -1,6 +1,6 @@
 """The cells' quality metrics."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from anndata import AnnData
@@ -10,10 +10,24 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from .._data import slots
 from .._data.cell_metrics import cell_metric
+from .._genome.chromosomes import some_names
 from .._support.docstrings import documented
 from ._colors import BLUE, MUTED, annotation
 from ._scales import Measure
-from ._style import PAGE_WIDTH, compact, counted, draw_key, finish, label, new_figure, point_style, tidy
+from ._style import (
+    INK,
+    LINE,
+    PAGE_WIDTH,
+    compact,
+    counted,
+    draw_key,
+    finish,
+    label,
+    legend,
+    new_figure,
+    point_style,
+    tidy,
+)
 
 _TITLES = {
     slots.MEAN_METHYLATION_CH: "Non-CpG methylation",
@@ -27,6 +41,7 @@ def qc(
     *,
     metrics: str | Sequence[str] | None = None,
     color: str | None = None,
+    left_out: Collection[str] = (),
     figsize: tuple[float, float] | None = None,
     show: bool | None = None,
 ) -> Figure | None:
@@ -44,6 +59,8 @@ def qc(
         `conversion_rate`.
     color
         A column of `.obs` to colour the cells by, such as the plate.
+    left_out
+        The names of cells to cross out, such as those that a filter drops.
     figsize
         Width and height in inches.
     $show
@@ -64,7 +81,9 @@ def qc(
         raise ValueError("No cell has a call, so there is nothing to draw.")
     values = {key: cell_metric(adata, key)[covered] for key in ([metrics] if isinstance(metrics, str) else metrics)}
     colors = None if color is None else annotation(adata, color)[covered]
-    n_sites = n_sites[covered]
+    if unknown := [name for name in left_out if name not in adata.obs_names]:
+        raise ValueError(f"left_out must list names of cells, and these are none: {some_names(unknown)}.")
+    n_sites, crossed = n_sites[covered], adata.obs_names.isin(list(left_out))[covered]
 
     n_columns = 3 if len(values) == 2 or len(values) > 3 else min(2, 1 + len(values))
     n_rows = -(-(1 + len(values)) // n_columns)
@@ -78,6 +97,14 @@ def qc(
     label(axes[0], y="Cells", title=f"{counted(adata.n_obs, 'cell')}, median {np.median(n_sites):,.0f} sites{empty}")
     for ax, (key, metric) in zip(axes[1:], values.items(), strict=True):
         ax.scatter(n_sites, metric, c=BLUE if colors is None else colors.colors, **point_style(len(n_sites)))
+        if crossed.any():
+            style = point_style(len(n_sites))
+            style |= {"s": 2 * style["s"], "linewidths": LINE}
+            crosses = ax.scatter(n_sites[crossed], metric[crossed], c=INK, marker="x", **style)
+            if ax is axes[1]:
+                key_place = {"loc": "lower right", "bbox_to_anchor": (1, 1)}
+                ax.add_artist(legend(ax, {f"Left out ({crossed.sum():,})": crosses}, **key_place)).set_clip_on(False)
+                ax.legend_ = None  # which stays free for the colours
         ax.ticklabel_format(axis="y", useOffset=False)
         label(ax, y=titles.get(key, key))
     for ax in axes:

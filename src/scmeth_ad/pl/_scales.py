@@ -47,22 +47,23 @@ class Measure:
         seen = rates[np.isfinite(rates)]
         if vmax is not None or not seen.size or self._fills_the_range(seen):
             return vmax or 1.0
-        return _round_up(max(1.8 * seen.mean(), np.quantile(seen, 0.98 if self.context == "GC" else 0.85)))
+        return min(round_up(max(1.8 * seen.mean(), np.quantile(seen, 0.98 if self.context == "GC" else 0.85))), 1.0)
 
     def axis_top(self, rates: np.ndarray) -> float:
         """The top of an axis from 0 that holds all these rates."""
         seen = rates[np.isfinite(rates)]
-        return 1.0 if not seen.size or self._fills_the_range(seen) else _round_up(seen.max())
+        return 1.0 if not seen.size or self._fills_the_range(seen) else min(round_up(seen.max()), 1.0)
 
     def _fills_the_range(self, rates: np.ndarray) -> bool:
         return self.is_cpg and not 0 < np.quantile(rates, 0.98) <= _LOW
 
 
-def _round_up(rate: float) -> float:
-    if not 0 < rate < 1:
+def round_up(top: float) -> float:
+    """A round end for a scale from 0, so that it can have a tick."""
+    if not top > 0:
         return 1.0
-    tops = (_ROUND_TOPS * 10 ** np.floor(np.log10(rate))).round(12)
-    return float(tops[np.searchsorted(tops, rate * (1 - 1e-6))])
+    tops = (_ROUND_TOPS * 10 ** np.floor(np.log10(top))).round(12)
+    return float(tops[np.searchsorted(tops, top * (1 - 1e-6))])
 
 
 def check_vmax(vmax: float | None) -> None:

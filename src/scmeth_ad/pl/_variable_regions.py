@@ -20,13 +20,19 @@ from .._support.docstrings import documented
 from .._support.memory import require_memory
 from ._colors import group_bars, with_gaps
 from ._heatmap import MAX_ROWS, Side, heatmap
-from ._scales import Measure, check_vmax
+from ._scales import Measure, check_vmax, round_up
 from ._style import counted, finish_parts
 from ._trees import SUBSAMPLE, Excerpt, bars_for, by_group, cells_title, has_tree, sample_cells
 
 _DEFAULT_TOP = 1000
 _MOST_UNASKED = 5000
 _TRUSTED_CELLS = 5
+_MADE_BY = {
+    slots.RATE: "pp.rates",
+    slots.IMPUTED: "tl.impute",
+    slots.NORMALIZED: "pp.normalize",
+    slots.RESIDUAL: "pp.residuals",
+}
 _Scaled = tuple[np.ndarray, dict[str, Any]]
 
 
@@ -70,7 +76,8 @@ def variable_regions(
         The variables to choose from, and to cluster the cells by. By default the highly variable sites if they are
         marked. If they are not, cells without a stored tree are clustered by the regions shown.
     layer
-        A layer to show in place of the rates, such as `"imputed"`, `"normalized"` or `"residual"`. The order still
+        A layer to show in place of the rates, such as `"imputed"` from :func:`~scmeth_ad.tl.impute`, `"normalized"`
+        from :func:`~scmeth_ad.pp.normalize` or `"residual"` from :func:`~scmeth_ad.pp.residuals`. The order still
         comes from the counts. In a sparse layer, the entries without calls are grey.
     cmap
         A matplotlib colour map.
@@ -97,6 +104,8 @@ def variable_regions(
     >>> figure = scm.pl.variable_regions(adata, n_top=100, color="cell_type", show=False)
     """
     require_counts(adata)
+    if layer in _MADE_BY and layer not in adata.layers:
+        raise ValueError(f"The AnnData has no layer {layer!r}. Run scm.{_MADE_BY[layer]} first.")
     check_choice("layer", layer, [None, *(name for name in adata.layers if name)])
     if layer is None:
         check_vmax(vmax)
@@ -137,7 +146,7 @@ def _layer(adata: AnnData, name: str, rows: np.ndarray, shown: np.ndarray, vmax:
     values = np.asarray(part, dtype=float)
     seen = values[np.isfinite(values)]
     low, high = np.quantile(seen, [0.01, 0.99]) if seen.size else (0, 1)
-    top = vmax or max(-low, high) or 1
+    top = vmax or round_up(max(-low, high))
     return values, {"scale_title": name, "vmin": -top if low < 0 else 0, "vmax": top}
 
 

@@ -21,6 +21,7 @@ from .._support.log import logger, warn
 Groups = str | int | Iterable[str | int] | None
 Covariates = str | Sequence[str] | None
 REST = "rest"
+_MAX_REASONS = 3
 
 
 @dataclass(frozen=True)
@@ -118,7 +119,7 @@ class Planner:
             raise ValueError(f"Name a group other than the reference, {reference!r}.")
         label = ", ".join(names[number] for number in against) or (REST if REST not in names else "all others")
 
-        labelled, comparisons, problems = self.usable(groups >= 0), [], []
+        labelled, comparisons, problems = self.usable(groups >= 0), [], dict[str, ValueError]()
         for numbers in [chosen] if to_rest else [[number] for number in chosen]:
             nuisance = self._nuisance(labelled & (to_rest or np.isin(groups, [*numbers, *against])))
             parts = {}
@@ -128,16 +129,17 @@ class Planner:
                     self._require_cells(nuisance, target)
                     parts[number] = plan(nuisance, target[:, None], self.n_relabellings, self.seed)
                 except ValueError as error:
-                    other = "the rest" if to_rest else repr(label)
-                    problems.append(type(error)(f"Cannot test {names[number]!r} against {other}: {error}"))
+                    problems[names[number]] = error
             if parts:
                 targets = np.equal.outer(groups[nuisance.rows], list(parts))[..., None].astype(float)
                 design = Design.of(nuisance, targets, list(parts.values()), self.min_cells)
                 comparisons.append(Comparison([names[number] for number in parts], label, design))
+        other = "the rest" if to_rest else repr(label)
         if problems and (wanted is not None or not comparisons):
-            raise problems[0]
+            name, problem = next(iter(problems.items()))
+            raise type(problem)(f"Cannot test {name!r} against {other}: {problem}")
         if problems:
-            warn(" ".join(map(str, problems[:3])) + f" Groups left out: {len(problems):,}.")
+            warn(_left_out(problems, other))
         return comparisons
 
     def trend(self, key: str, values: np.ndarray, shapes_of: Callable[[np.ndarray], np.ndarray]) -> Comparison:
@@ -175,6 +177,18 @@ class Planner:
                 f"they have {own:,} and {other:,} cells{where}, which is too few: "
                 f"each needs at least min_cells={self.min_cells}. Merge small groups or leave them out."
             )
+
+
+def _left_out(problems: dict[str, ValueError], other: str) -> str:
+    """The first few reasons, each once with the groups that it holds for, and then the remaining groups."""
+    groups = dict[str, list[str]]()
+    for name, problem in problems.items():
+        groups.setdefault(str(problem), []).append(repr(name))
+    reasons = list(groups.items())
+    told = [f"Cannot test {some_names(names, 30)} against {other}: {why}" for why, names in reasons[:_MAX_REASONS]]
+    if further := [name for _, names in reasons[_MAX_REASONS:] for name in names]:
+        told.append(f"Nor can {some_names(further, 30)} be tested.")
+    return " ".join([*told, "That group is left out." if len(problems) == 1 else "These groups are left out."])
 
 
 def _codes(adata: AnnData, key: str) -> np.ndarray:
