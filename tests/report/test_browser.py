@@ -105,3 +105,18 @@ def test_markers_are_sorted_searched_and_shown(page, loci):
     page.wait_for_function(f"{MODEL.format('found')}.indices.length == {(table['group'] == '2').sum()}")
     page.get_by_placeholder("Search").fill("no such gene")
     expect(rows).to_have_count(0)
+
+
+def test_positions_and_ranges_find_the_markers_that_overlap_them(page, loci):
+    table = loci.table
+    chrom, start, end = table[["chrom", "start", "end"]].iloc[0]
+    for text, (first, stop) in {
+        f"{chrom}:{start + 7}": (start + 7, start + 8),
+        f"{chrom}:{end}": (end, end + 1),
+        f"{chrom.removeprefix('chr')}:{end - 1:,}": (end - 1, end),
+        f"{chrom}:1-{end + 200_000:,}": (1, end + 200_000),
+        f"{chrom}:{start}-{end}": (start, end),
+    }.items():
+        rows = np.flatnonzero((table["chrom"] == chrom) & (table["start"] < stop) & (table["end"] > first))
+        page.get_by_placeholder("Search").fill(text)
+        page.wait_for_function(f"{MODEL.format('found')}.indices.join() == '{','.join(map(str, rows))}'")

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import click
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,8 +11,11 @@ from scipy import stats
 
 import scmeth_ad as scm
 from scmeth_ad import report
+from scmeth_ad.cli._checks import Genes
+from scmeth_ad.cli._console import notes
+from scmeth_ad.cli._naming import score_genes
 from scmeth_ad.datasets import Effect
-from scmeth_ad.report._findings import explained, findings
+from scmeth_ad.report._findings import cluster_table, explained, findings
 
 SEPARATES = "What separates the clusters"
 
@@ -24,7 +29,8 @@ def with_columns(results, **columns):
 def test_types_that_differ_in_short_regions(results, loci):
     said = findings(results, loci)
     assert said["Cells"].startswith("All 60 cells were kept") and "CpG methylation" in said["Cells"]
-    assert said["Clusters"].startswith("The cells form 3 clusters: cluster 0 (type_")
+    assert said["Clusters"].startswith("The cells form 3 clusters.") and "cluster as a whole" in said["Clusters"]
+    assert "no difference reaches across 20 kb" in said[SEPARATES]
     assert "does not set the clusters apart" in said[SEPARATES] and "mainly in short regions" in said[SEPARATES]
     assert "Depth (the number of sites) drives none" in said["Depth and plates"]
     assert "type$$ explains 9" in said["Depth and plates"]
@@ -53,6 +59,87 @@ def test_one_cluster_has_nothing_that_separates(results):
     assert "1 cell had too little data" in said["Clusters"] and "need not agree" in said["Subsets"]
     assert said["Doublets"] == "There are too few cells to look for doublets."
     assert "No plate or batch was checked" in said["Depth and plates"]
+
+
+def test_few_cells_are_not_called_a_gradient(results):
+    one = replace(with_columns(results, cluster=pd.Categorical(["0"] * 60)), markers=None)
+    few = replace(one, windows=one.windows[:12].copy(), regions=one.regions[:12].copy())
+    many, few = (findings(found, None)["Clusters"] for found in (one, few))
+    assert "no gap between groups was established. They may form a gradient, or types" in many
+    assert "12 cells are often too few" in few and "gradient" not in few
+
+
+@pytest.mark.parametrize(("n", "start"), [(0, "No cell was flagged."), (2, "2 cells (3.3%) are flagged")])
+def test_the_limit_of_doublets_is_told(results, loci, n, start):
+    said = findings(with_columns(results, predicted_doublet=np.arange(60) < n), loci)["Doublets"]
+    assert said.startswith(start) and "only between clusters that lie far apart" in said
+
+
+def test_batches_that_remain_are_not_put_down_to_biology(results, loci):
+    clusters = results.windows.obs["cluster"]
+    lopsided = np.where(np.arange(60) < 2, "rare", "usual")
+    changed = with_columns(results, plate=clusters, donor=lopsided, a=clusters, b=clusters)
+    said = findings(replace(changed, batch=["plate", "donor"], color=["a", "b"]), loci)["Depth and plates"]
+    assert "Integration did not remove the effect of plate." in said and said.count("correction failed") == 1
+    assert "share one plate in each of clusters 0, 1 and 2." in said and "one donor" not in said
+    assert said.count("--batch-key") == 1 and "If one of a and b stands for plates" in said
+
+
+def test_table_of_clusters(results):
+    obs, table = results.windows.obs, cluster_table(results)
+    cells = obs[obs["cluster"] == "1"]
+    name, n = cells["marker_type"].mode()[0], len(cells)
+    assert list(table.columns) == ["cluster", "name", "cells", f"commonest {results.color[0]}"]
+    assert list(table.loc["1"]) == ["1", name, n, f"{name} ({(cells['marker_type'] == name).sum()} of {n})"]
+
+
+def test_flagged_cells_do_not_take_a_clusters_name_away(results):
+    obs = results.windows.obs
+    flagged = (obs["cluster"] == "2") | (obs["cluster"] == "1") & (obs.groupby("cluster", observed=True).cumcount() > 2)
+    changed = with_columns(results, predicted_doublet=flagged, marker_type=obs["marker_type"].mask(flagged))
+    assert changed.cluster_names == results.cluster_names | {"2": None}
+
+
+def test_lists_that_name_no_cluster_are_told():
+    effects = {"low": Effect("cell_type", where="genes", n=5, factor=0.3)}
+    adata = scm.datasets.simulate(n_genes=60, effects=effects)
+    genes, low = adata.uns["truth"]["genes"], adata.uns["truth"]["low"]
+    lists = {name: list(rows["gene"]) for name, rows in low.groupby("group", observed=True)}
+    lists["Vip"] = sorted(set(genes["name"]) - set(low["gene"]))[:3]
+    with click.Context(click.Command("run")):
+        score_genes({"CG": adata}, adata.obs["cell_type"], Genes("genes.bed", genes), lists, 1)
+        assert len(notes()) == 1 and "these lists of --markers: Vip." in notes()[0]
+
+
+def test_overlapping_windows_count_as_one_locus(results, loci):
+    windows = results.windows.copy()
+    windows.var["subset_specific"] = np.isin(np.arange(windows.n_vars), [10, 11, 12, 200])
+    assert "in 2 separate loci (4 windows" in findings(replace(results, windows=windows), loci)["Subsets"]
+
+
+def test_the_example_is_a_marker_that_can_be_seen(results):
+    real = results.best_markers.iloc[0]
+    # As within a batch: the best score and difference, in a region where the cluster is like most other cells.
+    other = next(cluster for cluster in results.cluster_names if cluster != real["group"])
+    hidden = real.to_frame().T.assign(group=other, score=-99.0, mean_group=0.0, mean_reference=1.0)
+    markers = pd.concat([hidden, real.to_frame().T], ignore_index=True).astype({"score": float})
+    example = replace(results, markers=markers).example_marker
+    cells = results.regions[~results.regions.obs["predicted_doublet"], real["name"]]
+    own = (cells.obs["cluster"] == real["group"]).to_numpy()
+    methylated, unmethylated = (cells.layers[name].toarray()[~own].sum() for name in ("methylated", "unmethylated"))
+    assert example["group"] == real["group"]
+    assert example["mean_reference"] == pytest.approx(methylated / (methylated + unmethylated))
+
+
+@pytest.mark.slow
+def test_captions_and_names_in_figures(results):
+    drawn = {figure.name: figure for figure in report.draw_figures(results)}
+    plt.close("all")
+    assert "a large difference in many cells" in drawn["locus"].caption
+    assert "trust" not in drawn["dendrogram"].caption and "counts alike" in drawn["markers"].caption
+    assert "need not be the highest points" in drawn["highly_variable_sites"].caption
+    for name in ("locus", "markers"):
+        assert any(text.get_text().startswith("0 (type_") for text in drawn[name].plot.findobj(plt.Text))
 
 
 @pytest.mark.slow

@@ -53,3 +53,10 @@ def test_text_stays_editable():
     pictures = report.pictures_of(ax, ["pdf", "svg"])
     assert b">Variance</text>" in pictures["svg"] and b"/CIDFontType2" in pictures["pdf"]
     assert b"/Type3" not in pictures["pdf"] and not plt.get_fignums()
+
+
+def test_the_rest_is_said_to_lie_within_batches(results, loci):
+    for batch in ([], results.color):
+        page = report.render(replace(results, batch=batch), loci, {}, files={}, options={}, notes=[])
+        assert (b"rest of its batches" in page) == (b"batches that hold the cluster" in page) == bool(batch)
+        assert (b'"in the rest"' in page) != bool(batch)

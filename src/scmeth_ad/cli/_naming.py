@@ -104,4 +104,10 @@ def score_genes(
     tl.score_markers(scored, markers, slots.CLUSTER, n_jobs=n_jobs)
     if len(unnamed := clusters[scored.obs[slots.MARKER_TYPE].isna()].dropna().unique()):
         note(f"No list of markers fits the clusters {some_names(sorted(unnamed))}.")
+    named = set(scored.obs[slots.MARKER_TYPE].dropna())
+    if unused := [name for name in markers if name not in named]:
+        note(
+            f"No cluster is named after these lists of --markers: {some_names(unused, 30)}. Such a type may be absent, "
+            "or lie within a cluster that another list fits better. genes.h5ad has each cell's own scores."
+        )
     return scored

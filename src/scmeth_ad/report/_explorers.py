@@ -31,6 +31,10 @@ from ._results import UMAP, Results, quantity
 _MANY_CELLS = 10_000
 """Above so many, the page keeps fewer digits and components."""
 _SCALE = [to_hex(color) for color in colormaps["viridis"](np.linspace(0, 1, 64))]
+_SCALE_KEY = Markup(
+    '<div style="height:12px;width:180px;background:linear-gradient(to right,{})"></div>'
+    '<div style="width:180px;display:flex;justify-content:space-between"><span>{}</span><span>{}</span></div>'
+)
 _MEANINGS = {
     slots.LEIDEN: "Leiden's groups. Unlike the clusters, they also cut up gradients.",
     slots.SUBPOPULATION: "Cells that share states in the subset-specific windows.",
@@ -98,9 +102,10 @@ def _column(results: Results, key: str, rows: np.ndarray) -> dict[str, Any]:
         labels = [about + _number(number) for number in found]
         shades = ((np.asarray(found) - bottom) / (top - bottom or 1) * len(_SCALE)).clip(0, len(_SCALE) - 1)
         palette = [_SCALE[int(shade)] for shade in shades]
-        legend = Markup('<div style="height:12px;width:180px;background:linear-gradient(to right,{})"></div>{}').format(
+        legend = _SCALE_KEY.format(
             ",".join(_SCALE[::7]),
-            f"{_number(bottom)}{' or less' * bool(low < bottom)} to {_number(top)}{' or more' * bool(high > top)}",
+            "\N{LESS-THAN OR EQUAL TO} " * bool(low < bottom) + _number(bottom),
+            "\N{GREATER-THAN OR EQUAL TO} " * bool(high > top) + _number(top),
         )
         legend = legend if len(found) else Markup()
     else:
@@ -123,20 +128,23 @@ def marker_explorer(results: Results, loci: Loci) -> Any:
     table, colors = loci.table, category_colors(results.windows, slots.CLUSTER)
     titles = {cluster: results.cluster_title(cluster) for cluster in colors}
     texts = {"cluster": table["group"].map(titles), "region": table["name"], "gene": table.get("nearest_gene")}
+    rest = "rest of its batches" if results.batch else "in the rest"
     numbers = {
         "width": (table["end"] - table["start"], models.NumberFormatter(format="0,0")),
         "in the cluster": (table["mean_group"], models.NumberFormatter(format="0.000")),
-        "in the rest": (table["mean_reference"], models.NumberFormatter(format="0.000")),
+        rest: (table["mean_reference"], models.NumberFormatter(format="0.000")),
         "difference": (table["mean_group"] - table["mean_reference"], models.NumberFormatter(format="+0.000")),
         "q": (table["qvalue"], models.ScientificFormatter(precision=1, power_limit_low=0, power_limit_high=0)),
     }
     data = {name: list(map(str, text.astype(object).fillna(""))) for name, text in texts.items() if text is not None}
     columns = [models.TableColumn(field=name, title=name, width=210 if name == "region" else 120) for name in data]
     columns += [
-        models.TableColumn(field=name, title=name, formatter=how, width=90) for name, (_, how) in numbers.items()
+        models.TableColumn(field=name, title=name, formatter=how, width=max(80, 6 * len(name) + 10))
+        for name, (_, how) in numbers.items()
     ]
     data |= {name: values.to_numpy(dtype=float) for name, (values, _) in numbers.items()}
     data |= {name: table[name].to_numpy(dtype=float) for name in ("start", "end", "first", "step")}
+    data["chrom"] = list(map(str, table["chrom"]))
     markers = models.ColumnDataSource(data, name="markers", selected=models.Selection(indices=[0]))
     search = models.TextInput(placeholder="Search by cluster, gene or position", width=320, name="search")
     found = models.IndexFilter(list(range(len(table))), name="found")

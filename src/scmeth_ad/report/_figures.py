@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 from matplotlib.figure import Figure
 
@@ -13,9 +14,8 @@ from .._data.mixture import Mixture
 from ..pl._colors import annotation, category_colors
 from ..pl._scales import component_titles
 from ..pl._style import PAGE_WIDTH, draw_key, label, new_figure, point_style, text_inches, tidy
-from ._results import UMAP, Components, Results, marker_direction
+from ._results import N_CANDIDATES, UMAP, Components, Results, marker_direction, quantity, singlet_clusters
 
-_N_CANDIDATES = 50
 _MAX_CELLS_BY_TREE = 300
 """More cells are ordered by cluster: they tend to be too sparse for a tree of pairs."""
 
@@ -53,20 +53,22 @@ def draw_figures(results: Results) -> Iterator[Drawn]:
     metrics = AnnData(obs=results.every_cell.obs.filter(results.shown), uns=results.every_cell.uns)
     yield Drawn(
         "qc",
-        pl.qc(metrics, color=next(iter(results.color), None), show=False),
+        pl.qc(metrics, color=next(iter(results.color), None), left_out=list(results.left_out), show=False),
         "All cells as they were read. One with very few sites may be a failed well, and one with very many two cells.",
     )
     yield Drawn(
         "highly_variable_sites",
         pl.highly_variable_sites(windows, show=False),
-        "The windows, ranked by their variance between cells beyond noise (after Smallwood et al. 2014). The top ones "
-        "are marked whether or not the cells differ.",
+        "Each window's mean and variance between cells (after Smallwood et al. 2014). The marks go by the variance "
+        "beyond noise, and to only one of windows that overlap, so they need not be the highest points. The top "
+        "windows are marked whether or not the cells differ.",
     )
     yield Drawn(
         "dendrogram",
         pl.dendrogram(windows, color=color, show=False),
         "Complete linkage of coverage-weighted distances over the highly variable windows. A tree has branches even if "
-        "the cells are alike, and it is rough for sparse cells: where it departs from the clusters, trust those.",
+        "the cells are alike, and it is rough for sparse cells. The clusters come from other regions and another "
+        "method, so the two can disagree, and either can miss a group that the other shows.",
     )
     yield Drawn("distances", pl.distances(windows, color=color, show=False), "The distances, in the order of the tree.")
     best = regions if regions is not None and results.regions_hold else windows
@@ -88,8 +90,13 @@ def draw_figures(results: Results) -> Iterator[Drawn]:
             "Each cell's probability of holding two nuclei of different kinds." if tells else "",
         )
     if results.has_markers:
-        caption = f"Each cluster's top markers, of those where it is {marker_direction(results.context)} than the rest."
-        yield Drawn("markers", pl.markers(regions, show=False), caption)
+        assert regions is not None
+        yield Drawn(
+            "markers",
+            pl.markers(_with_names(results, regions, singlet_clusters(regions)), show=False),
+            f"Each cluster's top markers, of those where it is {marker_direction(results.context)} than the rest. "
+            "Here every covered cell counts alike in a cluster's mean, so it can differ from the table's weighted one.",
+        )
     if slots.SUBSET_SPECIFIC in windows.var and windows.var[slots.SUBSET_SPECIFIC].any():
         yield Drawn(
             "memberships",
@@ -122,23 +129,41 @@ def draw_figures(results: Results) -> Iterator[Drawn]:
 
 
 def _locus(results: Results, best: AnnData, variables: str, color: Sequence[str]) -> Drawn:
-    """The strongest marker or, without any, the top variable that most cells cover."""
+    """A marker that shows well or, without any, the top variable that most cells cover."""
     if results.regions is not None and results.has_markers:
-        best, marker = results.regions, results.best_markers.iloc[0]
-        name, caption = marker["name"], f"The strongest marker, of cluster {results.cluster_title(marker['group'])}"
+        marker = results.example_marker
+        best, name = _with_names(results, results.regions, results.regions.obs[slots.CLUSTER]), marker["name"]
+        caption = (
+            f"A marker chosen for a large difference in many cells. Pooled reads give {marker['mean_group']:.1%} "
+            f"{quantity(results.context)} in cluster {results.cluster_title(marker['group'])}, and "
+            f"{marker['mean_reference']:.1%} in all other clusters together. It is shown"
+        )
     else:
         scores = best.var[slots.SCORE if best is results.regions else slots.HIGHLY_VARIABLE_SCORE]
         top = best.var.loc[scores.nlargest(10).index]
-        name, caption = top[slots.N_CELLS].idxmax(), f"Of the ten top {variables}, the one that most cells cover"
+        name, caption = top[slots.N_CELLS].idxmax(), f"Of the ten top {variables}, the one that most cells cover,"
     groupby = next((key for key in color if best.obs[key].dtype == "category"), None)
     flank = int(best.var.loc[name, "end"] - best.var.loc[name, "start"])
     drawn = pl.locus(best, name, flank=max(flank, 500), groupby=groupby, show=False)
-    return Drawn("locus", drawn, f"{caption}, cell by cell.")
+    return Drawn("locus", drawn, f"{caption} cell by cell.")
+
+
+def _with_names(results: Results, regions: AnnData, clusters: pd.Series) -> AnnData:
+    """The regions with these clusters under their titles, in the ranking too. The large arrays are shared."""
+    ranking = dict(regions.uns[slots.RANKING])
+    titles = {cluster: results.cluster_title(cluster) for cluster in results.cluster_names}
+    for field, table in ranking.items():
+        if isinstance(table, np.ndarray) and (groups := table.dtype.names):
+            kinds = [(titles[group], table.dtype[group]) for group in groups]
+            ranking[field] = np.rec.fromarrays([table[group] for group in groups], dtype=kinds)
+    obs = regions.obs.assign(**{slots.CLUSTER: clusters.cat.rename_categories(titles)})
+    arrays = {"layers": dict(regions.layers), "obsm": dict(regions.obsm), "varm": dict(regions.varm)}
+    return AnnData(obs=obs, var=regions.var.copy(), uns={**regions.uns, slots.RANKING: ranking}, **arrays)
 
 
 def _evenest_split(windows: AnnData) -> str:
     mixture = Mixture.of(windows)
-    columns = mixture.best(mixture.columns(), _N_CANDIDATES)
+    columns = mixture.best(mixture.columns(), N_CANDIDATES)
     found = mixture.memberships(columns)
     sizes = np.zeros(found.rates.shape)
     np.add.at(sizes, (found.regions, found.states), found.probabilities > 0.9)

@@ -1,14 +1,15 @@
 """The findings in plain sentences. Each fact is worded here once, so that the page cannot contradict itself."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from scipy.special import fdtrc
+from scipy.special import bdtrc, fdtrc
 
 from .._data import slots
+from .._data.mixture import Mixture, variable_places
 from .._data.record import step_parameters
 from ..pl._style import counted
 from ._loci import BROAD, Loci
@@ -19,6 +20,9 @@ _DRIVES = 0.25
 """The share of a component's variance from which a column is said to drive it."""
 _APART = 2
 """The distance between two clusters' global levels, in standard deviations within clusters, that parts their cells."""
+_FEW_CELLS = 40
+"""Among fewer, chance leaves wide gaps, so that even a clear one may not establish groups."""
+_NEARLY_ALL = 0.9
 _MAX_LISTED = 12
 
 
@@ -52,12 +56,10 @@ def _clusters(results: Results) -> Iterator[str]:
         yield "The cells have too little data in common to be embedded, so no clusters were sought."
         return
     obs, names = results.windows.obs, results.cluster_names
-    sizes = obs[slots.CLUSTER].value_counts()
     searches = [step_parameters(own, "variable_regions") for own in _embedded(results).values()]
     alike = not any(search.get("structure_found", results.components.n_signal) for search in searches)
     if len(names) > 1:
-        each = (f"{results.cluster_title(cluster)} with {counted(int(sizes[cluster]), 'cell')}" for cluster in names)
-        yield f"The cells form {len(names):,} clusters: {_listed(f'cluster {text}' for text in each)}."
+        yield f"The cells form {len(names):,} clusters."
         if alike:
             yield "They may be noise: the search found no difference between cells that holds across the genome."
     else:
@@ -65,16 +67,18 @@ def _clusters(results: Results) -> Iterator[str]:
         if alike:
             yield "No difference between them holds across the genome: they are alike, or the data too few to tell."
         else:
-            yield "They do differ along the first components, but the data show no gap between groups."
-            yield "That fits a gradient, and does not rule out types that have few cells or lie close together."
+            yield "They do differ along the first components, but no gap between groups was established."
+            if len(obs) < _FEW_CELLS:
+                yield f"{len(obs)} cells are often too few for that, even where the embedding shows a gap."
+            else:
+                yield "They may form a gradient, or types that have few cells or lie close together."
             text, drives = _driver(results.components, obs[slots.GLOBAL_LEVEL])
             if drives:
                 yield f"Their global level of {quantity(results.context)} {text}."
     if n_unplaced := int(obs[slots.CLUSTER].isna().sum()):
         yield f"{counted(n_unplaced, 'cell')} had too little data to be given a cluster."
-    if len(names) > 1:
-        for key in results.color:
-            yield from _match(obs[slots.CLUSTER], obs[key], key)
+    if slots.MARKER_TYPE in results.found and obs[slots.MARKER_TYPE].notna().any():
+        yield "A name from --markers is that of the list that best fits the cluster as a whole, not each of its cells."
     if joint := results.regions.uns.get(slots.X_JOINT):
         shares = (
             f"{share:.0%} from {name}" for name, share in zip(joint["contexts"], joint["signal_share"], strict=True)
@@ -83,17 +87,28 @@ def _clusters(results: Results) -> Iterator[str]:
             yield f"Of the signal, the embedding takes {_listed(shares)}."
 
 
-def _match(clusters: pd.Series, labels: pd.Series, key: str) -> Iterator[str]:
-    """How far one of the user's columns of labels is the same as the clusters."""
-    if is_number(labels) or not 1 < labels.nunique() <= len(labels) / 2:
-        return
-    pairs = pd.DataFrame({"cluster": clusters, "label": labels}).astype(object).value_counts()
-    if len(pairs):
-        totals, commonest = pairs.groupby(level=0).sum(), pairs[~pairs.index.droplevel(1).duplicated()]
-        parts = {
-            group: f"{label} in cluster {group} ({n:,} of {totals[group]:,})" for (group, label), n in commonest.items()
-        }
-        yield f"The commonest {key} is {_listed(parts[group] for group in clusters.cat.categories if group in parts)}."
+def cluster_table(results: Results) -> pd.DataFrame | None:
+    """Each cluster's name, size and commonest label in the user's columns; None unless there are several."""
+    obs, names = results.windows.obs, results.cluster_names
+    if len(names) < 2:
+        return None
+    table = pd.DataFrame({"cluster": list(names)}, index=list(names))
+    if any(names.values()):
+        table["name"] = [name or "" for name in names.values()]
+    table["cells"] = obs[slots.CLUSTER].value_counts().rename(str)
+    for key in dict.fromkeys([*results.color, *results.batch]):
+        if (key in results.batch or not is_number(obs[key])) and 1 < obs[key].nunique() <= len(obs) / 2:
+            texts = {cluster: f"{label} ({n:,} of {total:,})" for cluster, label, n, total in _commonest(obs, key)}
+            table[f"commonest {key}"] = pd.Series(texts, dtype=object)
+    return table
+
+
+def _commonest(obs: pd.DataFrame, key: str) -> Iterator[tuple[str, object, int, int]]:
+    """Each cluster with its commonest label, the cells that have it, and those that have any."""
+    for cluster, labels in obs[key].groupby(obs[slots.CLUSTER], observed=True):
+        if labels.count():
+            counts = labels.value_counts()
+            yield str(cluster), counts.idxmax(), int(counts.max()), int(counts.sum())
 
 
 def _doublets(results: Results) -> Iterator[str]:
@@ -107,14 +122,17 @@ def _doublets(results: Results) -> Iterator[str]:
         yield "A doublet is known by lying between two kinds of cell, so one cluster cannot show if there are any."
         if n:
             yield f"{flagged} in predicted_doublet all the same; nothing was left out for that."
-    elif n:
-        yield f"{flagged} in predicted_doublet for looking like two nuclei of different kinds."
-        yield "Such cells are shown, but take no part in markers and tracks."
-        shares = flags.groupby(results.windows.obs[slots.CLUSTER], observed=True).mean()
-        if len(mixed := shares.index[shares > 0.5]):
-            yield f"They make up most of {_listed(f'cluster {cluster}' for cluster in mixed)}."
     else:
-        yield "No cell looks like two nuclei of different kinds. Two of one kind cannot be told from one."
+        if n:
+            yield f"{flagged} in predicted_doublet for looking like two nuclei of different kinds."
+            yield "Such cells are shown, but take no part in markers and tracks."
+            shares = flags.groupby(results.windows.obs[slots.CLUSTER], observed=True).mean()
+            if len(mixed := shares.index[shares > 0.5]):
+                yield f"They make up most of {_clusters_named(mixed)}."
+        else:
+            yield "No cell was flagged."
+        yield f"There may be {'more' if n else 'some all the same'}: a doublet shows only between clusters that lie"
+        yield "far apart for the noise of a cell, and two nuclei of one kind cannot be told from one."
 
 
 def _separation(results: Results, loci: Loci | None) -> Iterator[str]:
@@ -134,10 +152,13 @@ def _separation(results: Results, loci: Loci | None) -> Iterator[str]:
         mostly = f"mainly in {'broad domains' if share > 0.5 else 'short regions'}"
         mostly = "both in broad domains and in short regions" if 1 / 3 <= share <= 2 / 3 else mostly
         which = f"of the {'best ' * (len(best) < n_regions)}{len(best):,}"
-        widths = f"the difference spans {BROAD // 1000} kb or more in {len(best) - len(short) or 'none'} {which}"
+        if share:
+            widths = f"the difference spans {BROAD // 1000} kb or more in {len(best) - len(short):,} {which}"
+        else:
+            widths = f"no difference {f'{which} ' * (len(best) < n_regions)}reaches across {BROAD // 1000} kb"
         if len(short):
             typical = _bases((short["end"] - short["start"]).median())
-            widths += f", and the typical {'other ' * bool(share)}one is {typical} wide"
+            widths += f", and the typical {'other ' * bool(share)}region is {typical} wide"
         yield f"These lie {mostly}: {widths}."
 
 
@@ -163,15 +184,34 @@ def _drivers(results: Results) -> Iterator[str]:
     if drives:
         yield "That may be technical: colour the embedding by n_sites before you trust it."
     named = [key for key in dict.fromkeys([*results.batch, *results.color]) if key not in results.found]
+    driving = []
     for key in named:
         text, drives = _driver(results.components, obs[key])
         yield f"The column {key} {text}."
-        if drives and key in results.batch:
-            yield "That is left after the batches were integrated, as when they hold different types."
-        elif drives and not is_number(obs[key]):
-            yield "If it stands for plates, and not for biology, pass it as --batch-key."
+        driving += [key] * drives
+    if left := [key for key in driving if key in results.batch]:
+        yield f"Integration did not remove the effect of {_listed(left)}."
+    unmixed = {key: clusters for key in results.batch if (clusters := _of_one_batch(obs, key))}
+    for key, clusters in unmixed.items():
+        each = "each of " * (len(clusters) > 1)
+        yield f"All or nearly all cells share one {key} in {each}{_clusters_named(clusters)}."
+    if left or unmixed:
+        yield "Either the batches hold different types, or the correction failed and clusters may be batches."
+    if others := [key for key in driving if key not in results.batch and not is_number(obs[key])]:
+        which = others[0] if len(others) == 1 else f"one of {_listed(others)}"
+        yield f"If {which} stands for plates, and not for biology, add it as --batch-key (which can be repeated)."
     if not named:
         yield "No plate or batch was checked: name a column of the sample sheet with --color or --batch-key."
+
+
+def _of_one_batch(obs: pd.DataFrame, key: str) -> list[str]:
+    """The clusters that one batch nearly fills, where its share of all cells does not explain that."""
+    shares, n_clusters = obs[key].value_counts(normalize=True), obs[slots.CLUSTER].nunique()
+    return [
+        cluster
+        for cluster, batch, n, total in _commonest(obs, key)
+        if n >= _NEARLY_ALL * total and bdtrc(n - 1, total, shares.loc[batch]) * n_clusters < _ALPHA
+    ]
 
 
 def _driver(components: Components, values: pd.Series) -> tuple[str, bool]:
@@ -214,7 +254,12 @@ def _subsets(results: Results) -> Iterator[str]:
         if results.has_markers:
             yield "It needs more data in a window than the comparison of clusters does."
         return
-    yield f"A test that uses no clusters finds two states or more among the cells in {counted(n, 'window')}."
+    places = variable_places(results.windows, Mixture(results.windows).columns())
+    n_loci = len(places[np.argsort(places.starts)].merged()[0])
+    where = counted(n, "window")
+    if n_loci < n:
+        where = f"{n_loci:,} separate {'locus' if n_loci == 1 else 'loci'} ({where})"
+    yield f"A test that uses no clusters finds two states or more among the cells in {where}."
     n_groups, n_clusters = obs[slots.SUBPOPULATION].nunique(), len(results.cluster_names)
     if n_groups < 2:
         yield "These states alone do not sort the cells into groups."
@@ -243,6 +288,10 @@ def _listed(items: Iterable[str]) -> str:
     if len(parts) > _MAX_LISTED + 1:
         parts[_MAX_LISTED:] = [f"{len(parts) - _MAX_LISTED:,} more"]
     return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+
+
+def _clusters_named(clusters: Collection[object]) -> str:
+    return f"cluster{'s' * (len(clusters) > 1)} {_listed(map(str, clusters))}"
 
 
 def _percent(share: float) -> str:

@@ -21,7 +21,7 @@ from .._data.mixture import Mixture
 from .._data.record import settings
 from .._genome.chromosomes import some_names
 from ._explorers import cell_explorer, marker_explorer
-from ._findings import findings
+from ._findings import cluster_table, findings
 from ._loci import Loci
 from ._pictures import data_urls
 from ._results import CELL, Results
@@ -58,6 +58,8 @@ def render(
     page = partial(
         environment.get_template("page.html").render,
         findings=findings(results, loci),
+        clusters=cluster_table(results),
+        batches=results.batch,
         notes=notes,
         figures={name: (url, figures[name][1]) for name, url in data_urls(pngs).items()},
         bokeh=None if regions is None else Resources("inline", components=parts, log_level="warn").render_js(),
@@ -90,7 +92,7 @@ def _best_splits(windows: AnnData) -> pd.DataFrame | None:
     var = windows.var
     if slots.SUBSET_SPECIFIC not in var or not var[slots.SUBSET_SPECIFIC].any():
         return None
-    mixture = Mixture.of(windows)
+    mixture = Mixture(windows)
     best = var.iloc[mixture.best(mixture.columns(), _TABLE_ROWS)]
     columns = {
         slots.N_CELLS: "cells",

@@ -10,6 +10,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .._data import slots
+from .._data.counts import get_counts
 from .._data.embedding import uns_key
 from .._data.record import settings, step_parameters
 from ..pl._scales import Measure
@@ -17,6 +18,8 @@ from ..pl._scales import Measure
 CELL = "cell"
 """The heading of the cells' names in tables."""
 UMAP = "X_umap"
+N_CANDIDATES = 50
+"""An example is chosen from so many of the most significant."""
 
 
 @dataclass(frozen=True)
@@ -82,13 +85,35 @@ class Results:
         return ranked.iloc[np.lexsort((turns, is_closed))].reset_index(drop=True)
 
     @cached_property
+    def example_marker(self) -> pd.Series:
+        """Of the most significant markers, the one that is plainest to see: a large difference in many cells.
+
+        A score also grows with a region's width, and the test's difference may hold only within batches. So this
+        pools reads, and its `mean_reference` is that of all other clusters.
+        """
+        assert self.regions is not None
+        top = self.best_markers.loc[self.best_markers["score"].abs().nlargest(N_CANDIDATES).index]
+        columns, places = np.unique(self.regions.var_names.get_indexer(top["name"]), return_inverse=True)
+        methylated, unmethylated = (layer[:, places] for layer in get_counts(self.regions, columns))
+        clusters = singlet_clusters(self.regions)
+        own = clusters.astype(str).to_numpy()[:, None] == top["group"].astype(str).to_numpy()
+        inside, outside = (
+            np.ravel(methylated.multiply(side).sum(axis=0) / (methylated + unmethylated).multiply(side).sum(axis=0))
+            for side in (own, ~own & clusters.notna().to_numpy()[:, None])
+        )
+        n_cells = top[["n_cells_group", "n_cells_reference"]].to_numpy(dtype=float).min(axis=1)
+        plainest = np.argmax((inside - outside) * np.sign(top["score"].to_numpy()) * np.sqrt(n_cells))
+        return top.assign(mean_group=inside, mean_reference=outside, difference=inside - outside).iloc[plainest]
+
+    @cached_property
     def cluster_names(self) -> dict[str, str | None]:
-        """Each cluster's type: by its marker genes, or else the one that a reference gives most of its cells."""
+        """Each cluster's type: by its marker genes, or else the one that a reference gives most of its singlets."""
         if slots.CLUSTER not in self.found:
             return {}
         keys = [key for key in (slots.MARKER_TYPE, slots.PREDICTED_TYPE) if key in self.found]
-        names = {}
-        for cluster, cells in self.windows.obs.groupby(slots.CLUSTER, observed=True):
+        names, singlets = {}, singlet_clusters(self.windows)
+        for cluster in self.windows.obs[slots.CLUSTER].dropna().drop_duplicates().sort_values():
+            cells = self.windows.obs.loc[singlets == cluster, keys]
             counts = (cells[key].value_counts() for key in keys)
             names[str(cluster)] = next((str(n.idxmax()) for n in counts if n.max() > len(cells) / 2), None)
         return names
