@@ -5,6 +5,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
+from zlib import crc32
 
 import matplotlib
 import pytest
@@ -15,7 +16,7 @@ matplotlib.use("agg")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.addoption("--some-cases", action="store_true", help="of each quick test, run every fourth case")
+    parser.addoption("--half", type=int, choices=[0, 1], help="run this half of the quick tests, every fourth case")
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -25,7 +26,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
-    if not config.getoption("some_cases"):
+    if (half := config.getoption("half")) is None:
         return
     cases = defaultdict(list)
     for item in items:
@@ -33,6 +34,8 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
             cases[item.nodeid.partition("[")[0]].append(item)
     # From the last, as the plainest case tends to come first.
     dropped = {item for of_test in cases.values() for number, item in enumerate(reversed(of_test)) if number % 4}
+    # The tests directly in tests/ are of whole workflows and stored files, and belong to both halves.
+    dropped.update(*(own for name, own in cases.items() if name.count("/") > 1 and crc32(name.encode()) % 2 != half))
     config.hook.pytest_deselected(items=list(dropped))
     items[:] = [item for item in items if item not in dropped]
 

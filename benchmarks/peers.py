@@ -20,6 +20,7 @@ import pandas as pd
 from anndata import AnnData
 from embedding import FRESH_SEEDS, peer_scores, rand_index
 from harness import WORK, dataset, print_table
+from sklearn.metrics import adjusted_rand_score
 
 import scmeth_ad as scm
 
@@ -108,7 +109,10 @@ def compare(name: str, python: str) -> list[object]:
     theirs = [peer_scores(folder, adata.obs_names), *allcools_scores(adata, python)]
     scm.pp.variable_regions(adata)
     scm.tl.pca(adata)
-    return [name, *(rand_index(scores, types[adata.obs_names]) for scores in (adata.obsm["X_pca"][:, :10], *theirs))]
+    scm.tl.cluster(adata)
+    types = types[adata.obs_names]
+    unaided = adjusted_rand_score(types, adata.obs["cluster"].cat.codes)
+    return [name, unaided, *(rand_index(scores, types) for scores in (adata.obsm["X_pca"][:, :10], *theirs))]
 
 
 if __name__ == "__main__":
@@ -118,5 +122,5 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     logging.getLogger("scmeth_ad").setLevel(logging.ERROR)
     WORK.mkdir(parents=True, exist_ok=True)
-    header = ["Adjusted Rand index", "scmeth_ad", "MethSCAn", "ALLCools, 100 kb", "ALLCools, 5 kb"]
+    header = ["Adjusted Rand index", "tl.cluster", "scmeth_ad", "MethSCAn", "ALLCools, 100 kb", "ALLCools, 5 kb"]
     print_table(header, (compare(name, arguments.allcools) for name in arguments.sets))
