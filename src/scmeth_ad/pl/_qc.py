@@ -102,8 +102,8 @@ def qc(
             style |= {"s": 2 * style["s"], "linewidths": LINE}
             crosses = ax.scatter(n_sites[crossed], metric[crossed], c=INK, marker="x", **style)
             if ax is axes[1]:
-                key_place = {"loc": "lower right", "bbox_to_anchor": (1, 1)}
-                ax.add_artist(legend(ax, {f"Left out ({crossed.sum():,})": crosses}, **key_place)).set_clip_on(False)
+                entry = {f"Left out ({crossed.sum():,})": crosses}
+                ax.add_artist(legend(ax, entry, loc="lower right", bbox_to_anchor=(1, 1))).set_clip_on(False)
                 ax.legend_ = None  # which stays free for the colours
         ax.ticklabel_format(axis="y", useOffset=False)
         label(ax, y=titles.get(key, key))
