@@ -361,6 +361,28 @@ def test_the_sheet_is_saved_whole_and_the_report_shows_only_what_was_named(cells
     ] == []
 
 
+@pytest.mark.slow
+def test_plates_and_donors_are_both_integrated(tmp_path):
+    design = {"n_batches": 2, "n_donors": 3, "chrom_sizes": [1_000_000], "n_regions": 60, "coverage": 0.2}
+    truth = scm.datasets.simulate(120, **design, path=tmp_path / "cells").obs
+    sheet = write_sheet(
+        tmp_path / "cells",
+        tmp_path / "sheet.csv",
+        plate=list(truth["batch"]),
+        donor=truth["donor"].cat.codes.to_numpy(),
+    )
+    batches = ["--batch-key", "plate", "--batch-key", "donor"]
+    scmeth("run", tmp_path / "cells", "-o", tmp_path / "out", "--sample-sheet", sheet, "--no-umap", *batches)
+    regions = scm.io.read_h5ad(tmp_path / "out" / "regions.h5ad")
+    assert adjusted_rand_score(truth["cell_type"], regions.obs["cluster"].cat.codes) > 0.95
+    assert list(regions.uns["rank_genes_groups"]["params"]["batch_key"]) == ["plate", "donor"]
+    scmeth("diff", tmp_path / "out" / "regions.h5ad", "--groupby", "cluster", *batches, "-o", tmp_path / "dmrs")
+    regions.obs["donor"] = truth["donor"]
+    expected = scm.tl.find_dmrs(regions, "cluster", batch_key="plate", covariates="donor")
+    found = pd.read_table(tmp_path / "dmrs" / "dmrs.tsv")
+    np.testing.assert_allclose(found["score"], expected["score"], rtol=1e-3)
+
+
 def test_a_batch_is_not_silently_replaced_by_a_result(cells, tmp_path):
     sheet = write_sheet(cells, tmp_path / "sheet.csv", subpopulation=["a", "b"] * 6)
     options = ["--sample-sheet", sheet, "--batch-key", "subpopulation"]

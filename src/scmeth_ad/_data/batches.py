@@ -13,6 +13,12 @@ def batch_names(batch_key: str | Sequence[str] | None) -> list[str]:
     return [] if batch_key is None else [batch_key] if isinstance(batch_key, str) else list(map(str, batch_key))
 
 
+def recorded_batches(batch_key: str | Sequence[str] | None) -> str | list[str] | None:
+    """As a step's parameters hold it: None, one name, or a list of several."""
+    names = batch_names(batch_key)
+    return names[0] if len(names) == 1 else names or None
+
+
 def batch_columns(adata: AnnData, batch_key: str | Sequence[str] | None) -> np.ndarray:
     """Cells x named columns: each cell's batch, numbered from 0 in the order of the batches' names."""
     numbers = np.zeros((adata.n_obs, len(batch_names(batch_key))), dtype=np.int64)

@@ -42,7 +42,7 @@ class Settings:
     resolution: float = 0.5
     umap: bool = True
     clones: bool = False
-    batch_key: str | None = None
+    batch_key: tuple[str, ...] = ()
     color: tuple[str, ...] = ()
     figure_format: str = "png"
     n_jobs: int | None = None
@@ -50,7 +50,7 @@ class Settings:
     @property
     def columns(self) -> list[tuple[str, str | None]]:
         """Each option that names a column of the cells, with that name."""
-        return [("--batch-key", self.batch_key), *(("--color", key) for key in self.color)]
+        return [*(("--batch-key", key) for key in self.batch_key), *(("--color", key) for key in self.color)]
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def analyse(contexts: Mapping[str, AnnData], sheet: pd.DataFrame, given: Given, 
             become(other, other[adata.obs_names].copy())
     for table in filter(None, (given.genes, given.regions)):
         table.check(adata)
-    lent = [key for key in [settings.batch_key] if key is not None and key not in metrics]
+    lent = [key for key in dict.fromkeys(settings.batch_key) if key not in metrics]
     for key, cells in product(lent, contexts.values()):
         cells.obs[key] = sheet[key]
     batch_numbers(adata, settings.batch_key)
@@ -98,7 +98,7 @@ def analyse(contexts: Mapping[str, AnnData], sheet: pd.DataFrame, given: Given, 
         if result is not None:
             result.obs = result.obs.drop(columns=lent, errors="ignore").join(sheet.rename(columns=names))
     color = [key if key in metrics else names[key] for key in settings.color]
-    batch = [names[key] for key in lent]
+    batch = [key if key in metrics else names[key] for key in dict.fromkeys(settings.batch_key)]
     return Results(every_cell, adata, regions, markers, found, color, batch, left_out, embedded, genes)
 
 

@@ -110,7 +110,11 @@ def main() -> None:
 @click.option("--label", help="The reference's column of names.  [default: cell_type, or what scmeth run found]")
 @click.option("--markers", type=_FILE, help="A table of types and their marker genes, to name clusters. Needs --genes.")
 @click.option("--color", multiple=True, help="A column of the sample sheet to show in the report. May be repeated.")
-@click.option("--batch-key", help="A column of the sample sheet with batches, which must not drive the clusters.")
+@click.option(
+    "--batch-key",
+    multiple=True,
+    help="A column of the sheet, such as plate or donor, that must not drive the clusters. May be repeated.",
+)
 @click.option("--min-sites", type=_COUNT, help="Drop cells that cover fewer sites.  [default: drop failed wells]")
 @click.option("--min-conversion", type=_SHARE, help="Of the spike-in.  [default: 0.1 below the median cell]")
 @click.option("--max-methylation-ch", type=_SHARE, help="The non-CpG level.  [default: 0.1 above the median cell]")
@@ -188,7 +192,9 @@ def import_(**options: Any) -> None:
 )
 @_sample_sheet
 @click.option("--sample-key", help="A column of donors or replicates, which then are the units of the test.")
-@click.option("--batch-key", help="A column of batches, within which groups are compared.")
+@click.option(
+    "--batch-key", multiple=True, help="A column of batches, within which groups are compared. May be repeated."
+)
 @click.option("--covariate", "covariates", multiple=True, help="A column to allow for; repeat it for several.")
 @click.option(
     "--adjust-global/--no-adjust-global",

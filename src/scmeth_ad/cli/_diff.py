@@ -33,8 +33,9 @@ def compare_groups(
         adata = io.read_h5ad(h5ad, n_jobs=options["n_jobs"])
         if sample_sheet is not None:
             io.add_sample_sheet(adata, sample_sheet)
-        named = {"--groupby": groupby, "--sample-key": options["sample_key"], "--batch-key": options["batch_key"]}
-        check_columns([*named.items(), *(("--covariate", key) for key in options["covariates"])], adata.obs.columns)
+        named = {"--groupby": groupby, "--sample-key": options["sample_key"]}
+        listed = {"--batch-key": options["batch_key"], "--covariate": options["covariates"]}
+        check_columns([*named.items(), *((name, key) for name in listed for key in listed[name])], adata.obs.columns)
         if features is not None:
             features.check(adata)
         dmrs = _test(adata, groupby, **{name: value for name, value in options.items() if value is not None})

@@ -154,7 +154,7 @@ def _write_igv(results: Results, folder: ResultFolder, n_jobs: int | None) -> No
     tracks[bed.removesuffix(".bed").replace("_", " ").capitalize()] = folder.folder / bed
     locus = None
     if results.has_markers:
-        chrom, start, end = results.best_markers[slots.COORDINATES].iloc[0]
+        chrom, start, end = results.example_marker[slots.COORDINATES]
         flank = max(2 * (end - start), 10 * bin_size)
         locus = f"{chrom}:{max(start - flank, 0) + 1}-{end + flank}"
     colors = dict(zip(titles.values(), windows.uns.get(f"{slots.CLUSTER}_colors", ()), strict=False))

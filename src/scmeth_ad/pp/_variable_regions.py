@@ -8,7 +8,7 @@ from anndata import AnnData
 from threadpoolctl import threadpool_limits
 
 from .._data import slots
-from .._data.batches import batch_names, batch_numbers
+from .._data.batches import batch_numbers, recorded_batches
 from .._data.record import record_step
 from .._data.residuals import residuals_of_calls, store_residuals
 from .._data.selection import name_order
@@ -146,7 +146,7 @@ def variable_regions(
         fdr=fdr,
         max_regions=max_regions,
         exclude_chroms=list(excluded) or None,
-        batch_key=batch_key if isinstance(batch_key, str) else batch_names(batch_key) or None,
+        batch_key=recorded_batches(batch_key),
         structure_found=found.structure_found,
         replication=found.replication,
         level_split=found.level_split,

@@ -9,6 +9,7 @@ from anndata import AnnData
 
 from .._calls.base import Calls
 from .._calls.pooling import calls_of
+from .._data.batches import batch_names
 from .._data.selection import column, groups_of, name_order, numbers_of, require_labels
 from .._data.source import Source
 from .._genome.chromosomes import some_names
@@ -83,20 +84,19 @@ class Planner:
         adata: AnnData,
         *,
         sample_key: str | None,
-        batch_key: str | None,
+        batch_key: str | Sequence[str] | None,
         covariates: Covariates,
         min_cells: int,
         rng: int | np.random.Generator | None,
         n_relabellings: int = N_RELABELLINGS,
     ) -> None:
-        self.adata, self.batch_key, self.n_relabellings = adata, batch_key, n_relabellings
+        self.adata, self.n_relabellings = adata, n_relabellings
         self.min_cells = whole_number("min_cells", min_cells, minimum=2)
         self.seed = int(np.random.default_rng(rng).integers(2**63))
         keys = [covariates] if isinstance(covariates, str) else list(covariates if covariates is not None else [])
         terms = {k: (numbers_of if column(adata, "obs", k).dtype.kind in "iuf" else _codes)(adata, k) for k in keys}
-        if batch_key is not None:
-            terms = {batch_key: _codes(adata, batch_key)} | {k: v for k, v in terms.items() if k != batch_key}
-        self.terms = pd.DataFrame(terms, index=range(adata.n_obs))
+        batches = {key: _codes(adata, key) for key in batch_names(batch_key)}
+        self.terms = pd.DataFrame(batches | terms | batches, index=range(adata.n_obs))
         self.samples = None if sample_key is None else _codes(adata, sample_key)
         complete = self.terms.notna().all(axis=1) & (self.terms.select_dtypes("integer") >= 0).all(axis=1)
         self.complete = complete.to_numpy() & (self.samples is None or self.samples >= 0)

@@ -9,7 +9,7 @@ from anndata import AnnData
 from threadpoolctl import threadpool_limits
 
 from .._data import slots
-from .._data.batches import batch_numbers
+from .._data.batches import batch_numbers, recorded_batches
 from .._data.record import record_step, writable
 from .._data.selection import column, name_order
 from .._data.source import Source
@@ -30,7 +30,7 @@ def copy_number(
     size: int = 1_000_000,
     reference: Reference = None,
     *,
-    batch_key: str | None = None,
+    batch_key: str | Sequence[str] | None = None,
     n_jobs: int | None = None,
     copy: bool = False,
 ) -> AnnData | None:
@@ -59,7 +59,8 @@ def copy_number(
     reference
         Cells that are known to be normal: a mask, the name of one in `.obs`, or their names. By default all cells.
     batch_key
-        A column of `.obs` with the plates. Single bins in which a whole plate stands out a little are evened out.
+        One or more columns of `.obs` with the plates. Single bins in which a whole plate stands out a little are
+        evened out.
     $n_jobs
     $copy
 
@@ -108,7 +109,7 @@ def copy_number(
     result.obs[slots.PREDICTED_SEX] = pd.Categorical.from_codes(sexes.codes[back], pd.Index(SEXES, dtype=object))
     result.obs["x_copies"], result.obs["y_ratio"] = sexes.x_copies[back], sexes.y_ratios[back]
     n_reference = None if reference is None else int(normal.sum())
-    record_step(result, "copy_number", size=size, n_reference=n_reference, batch_key=batch_key)
+    record_step(result, "copy_number", size=size, n_reference=n_reference, batch_key=recorded_batches(batch_key))
     return result if copy else None
 
 

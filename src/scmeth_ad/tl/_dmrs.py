@@ -28,7 +28,7 @@ def find_dmrs(
     group: Groups = None,
     reference: Groups = None,
     sample_key: str | None = None,
-    batch_key: str | None = None,
+    batch_key: str | Sequence[str] | None = None,
     covariates: Covariates = None,
     size: int | Sequence[int] | None = None,
     min_cells: int = 3,
@@ -65,7 +65,7 @@ def find_dmrs(
         The column of `.obs` with donors or replicates, which then are the units. A sample that holds both sides is
         compared with itself.
     batch_key
-        The column of `.obs` with batches. Groups are compared within them.
+        One or more columns of `.obs` with batches. Groups are compared within them.
     covariates
         Columns of `.obs` to allow for. Numbers enter as a line, and anything else as labels.
     size

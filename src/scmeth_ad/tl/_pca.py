@@ -8,7 +8,7 @@ from anndata import AnnData
 from threadpoolctl import threadpool_limits
 
 from .._data import slots
-from .._data.batches import batch_columns, batch_names
+from .._data.batches import batch_columns, batch_names, recorded_batches
 from .._data.projection import store_projection
 from .._data.record import record_step, step_parameters, writable
 from .._data.residuals import compute_residuals, store_residuals
@@ -133,7 +133,7 @@ def pca(
         slots.LEVEL_AXIS: found.embedding.level_axis,
     }
     store_projection(result, key_added or slots.X_PCA, projection, columns, landmarks)
-    record_step(result, "pca", n_comps=possible, batch_key=keys[0] if len(keys) == 1 else keys or None)
+    record_step(result, "pca", n_comps=possible, batch_key=recorded_batches(keys))
     return result if copy else None
 
 

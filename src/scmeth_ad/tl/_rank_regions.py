@@ -1,11 +1,13 @@
 """Ranking the present variables as markers of groups."""
 
-from typing import Literal
+from collections.abc import Sequence
+from typing import Any, Literal
 
 import numpy as np
 from anndata import AnnData
 
 from .._data import slots
+from .._data.batches import batch_names, recorded_batches
 from .._data.record import fingerprint, is_non_cpg, record_step, writable
 from .._data.selection import MaskVar, chosen_variables
 from .._data.source import Source
@@ -31,7 +33,7 @@ def rank_regions_groups(
     groups: Groups = None,
     reference: Groups = None,
     sample_key: str | None = None,
-    batch_key: str | None = None,
+    batch_key: str | Sequence[str] | None = None,
     covariates: Covariates = None,
     mask_var: MaskVar = None,
     direction: Literal["both", "lower", "higher"] | None = None,
@@ -62,7 +64,7 @@ def rank_regions_groups(
     sample_key
         The column of `.obs` with donors or replicates, which then are the units.
     batch_key
-        The column of `.obs` with batches. Groups are compared within them.
+        One or more columns of `.obs` with batches. Groups are compared within them.
     covariates
         Columns of `.obs` to allow for. Numbers enter as a line, and anything else as labels.
     mask_var
@@ -105,7 +107,7 @@ def rank_regions_groups(
     direction = direction or ("higher" if activity_sign(adata) > 0 else "lower")
     source, columns = Source.of_variables(adata, n_jobs), chosen_variables(adata, mask_var)
     n_kept = len(columns) if n_top is None else min(whole_number("n_top", n_top), len(columns))
-    keys = {"sample_key": sample_key, "batch_key": batch_key}
+    keys: dict[str, Any] = {"sample_key": sample_key, "batch_key": recorded_batches(batch_key)}
     n_relabellings = min(max(_NULL_SCORES // len(columns), N_RELABELLINGS), _MAX_RELABELLINGS)
     planner = Planner(adata, **keys, covariates=covariates, min_cells=min_cells, rng=rng, n_relabellings=n_relabellings)
     comparisons = planner.groups(groupby, None if isinstance(groups, str) and groups == "all" else groups, reference)
@@ -125,7 +127,7 @@ def rank_regions_groups(
             fields = {"names": names, **_as_scanpy(scores, pvalues, details)}
             tables[name] = {field: values[order[:n_kept]] for field, values in fields.items()}
 
-    options = keys | {"covariates": [key for key in planner.terms if key != batch_key] or None}
+    options = keys | {"covariates": [key for key in planner.terms if key not in batch_names(batch_key)] or None}
     parameters: dict[str, object] = {"groupby": groupby, "reference": comparisons[0].reference, "method": "scmeth_ad"}
     parameters |= {"min_cells": planner.min_cells, "direction": direction, "adjust_global": relative}
     parameters |= {name: value for name, value in options.items() if value is not None}

@@ -25,7 +25,7 @@ def find_trends(
     *,
     covariates: Covariates = None,
     sample_key: str | None = None,
-    batch_key: str | None = None,
+    batch_key: str | Sequence[str] | None = None,
     smooth: bool = False,
     size: int | Sequence[int] | None = None,
     min_cells: int = 3,
@@ -49,7 +49,7 @@ def find_trends(
         The column of `.obs` with donors or replicates, which then are the units. A variable that is constant within
         them is tested between them. One that is not must show the same trend in the different samples.
     batch_key
-        The column of `.obs` with batches. Trends are fitted within them.
+        One or more columns of `.obs` with batches. Trends are fitted within them.
     smooth
         Beside the line, try smooth steps and peaks along the cells' order, as suits pseudotime. Q-values count all.
     size

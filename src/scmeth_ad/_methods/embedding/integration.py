@@ -67,8 +67,8 @@ def _couples(column: np.ndarray, weights: np.ndarray, rng: np.random.Generator) 
 def _vary_alike(scores: np.ndarray, left: np.ndarray, right: np.ndarray) -> bool:
     """Whether the covariances within two batches point the same way, as they do if the batches share their types.
 
-    An effect that multiplies rates grows with a cell's level, and so tilts each batch its own way along the line between
-    them. So it is enough if they agree across that line.
+    An effect that multiplies rates grows with a cell's level, and so tilts each batch its own way along the line
+    between them. So it is enough if they agree across that line.
     """
     covariances = np.array([np.atleast_2d(np.cov(scores[rows].T, ddof=0)) for rows in (left, right)])
     line = (scores[left].mean(axis=0) - scores[right].mean(axis=0))[:, None]
