@@ -16,6 +16,8 @@ _SPARE_COMPONENTS = 5
 """Gaps blur the spectrum, so the fit gets so many more components. It shrinks those that it does not need."""
 _NOISE_SHARE = 0.25
 """A fitted component is kept if its variance is above this share of the noise's. The rest get no more than that."""
+_OUTWEIGHS = 3
+"""Batches then held three quarters of a line's variance. At 1, clusters and doublets are the same."""
 _N_SEGMENTS = 32
 """The columns are cut into so many runs, and every other run makes one half of the genome."""
 
@@ -99,14 +101,24 @@ class Components:
         return int(np.flatnonzero(clear).max(initial=-1) + 1)
 
     def with_scores(self, scores: np.ndarray) -> "Components":
-        """For cells that have been moved: the same space, turned to their principal axes."""
-        rotation, fitted = np.eye(scores.shape[1]), slice(self.n_fitted)
-        centred = scores[:, fitted] - scores[:, fitted].mean(axis=0)
-        rotation[fitted, fitted] = np.linalg.eigh(centred.T @ centred)[1][:, ::-1]
+        """For cells whose batches have been moved together: the same space, turned to their principal axes.
+
+        The lines along which the moves outweigh all else count as noise from here on. What is left there would pass
+        for signal: a doublet of two donors lies far out, and so no longer between its two types.
+        """
+        fitted = slice(self.n_fitted)
+        left, moves = (part[:, fitted] - part[:, fitted].mean(axis=0) for part in (scores, self.cells.scores - scores))
+        sizes, lines = np.linalg.eigh(moves.T @ moves)
+        is_moved = sizes > _OUTWEIGHS * ((left @ lines) ** 2).sum(axis=0)
+        kept, rotation = lines[:, ~is_moved], np.eye(scores.shape[1])
+        axes = np.linalg.eigh(kept.T @ left.T @ left @ kept)[1][:, ::-1]
+        rotation[fitted, fitted] = np.hstack([kept @ axes, lines[:, is_moved]])
         rotation *= _signs(self.loadings @ rotation)
-        cells = Placed(scores @ rotation, self.cells.noise @ rotation, self.cells.coverage)
-        embedding = replace(self.embedding, mixing=self.embedding.mixing @ rotation)
-        return replace(self, embedding=embedding, cells=cells, loadings=self.loadings @ rotation)
+        scales = np.sqrt(_NOISE_SHARE * self.noise_variance / ((scores @ rotation).var(axis=0) + 1e-30)).clip(max=1)
+        turn = rotation * np.where(np.arange(len(scales)) < len(axes), 1, scales)
+        cells = Placed(scores @ turn, self.cells.noise @ turn, self.cells.coverage)
+        embedding = replace(self.embedding, mixing=self.embedding.mixing @ turn)
+        return replace(self, embedding=embedding, cells=cells, loadings=self.loadings @ rotation, n_fitted=len(axes))
 
 
 def fit_embedding(
