@@ -31,8 +31,8 @@ def doublets(
     .. math:: (1 - \rho) \sum_a \pi_a\, t(z - \mu_a) + \rho \sum_{a, b} \pi_a \pi_b\, t(z - (\mu_a + \mu_b) / 2).
 
     The t distributions are as wide as the cell's coverage demands, and a pair's is stretched for unequal shares of the
-    reads. The rate :math:`\rho` is estimated, up to 20%. Suspects that agree in the fainter components are a rare type,
-    and are cleared. Two nuclei of one type cannot be told from one.
+    reads. The rate :math:`\rho` is estimated, from 1% to 20%. Suspects that agree in the fainter components are a rare
+    type, and are cleared. Two nuclei of one type cannot be told from one.
 
     Parameters
     ----------

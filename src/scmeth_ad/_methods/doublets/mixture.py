@@ -12,6 +12,8 @@ from .rare_types import own_kind_pvalues
 
 HIGHEST_RATE = 0.2
 """No usable experiment has more doublets. With more, the middle of a trajectory could pass for them."""
+_LOWEST_RATE = 0.01
+"""Where types lie close, the estimate can fall towards 0, and true doublets then score under 0.001."""
 _SHARE_SPREAD = 0.1
 """Standard deviation of one nucleus' share in the reads."""
 _TOLL = 1
@@ -109,5 +111,5 @@ def _fit(cells: Cells, stands_for: np.ndarray, rng: np.random.Generator) -> _Mix
         mixture = _Mixture(centres, chances.sum(axis=0), Spread.of(pooled_covariance(cells, chances), cells), rate)
         chances, doubles = mixture.chances(cells, chances)
         if step >= _FIXED_ROUNDS - 1:
-            rate = min(float(np.average(doubles, weights=stands_for)), HIGHEST_RATE)
+            rate = float(np.clip(np.average(doubles, weights=stands_for), _LOWEST_RATE, HIGHEST_RATE))
     return mixture

@@ -53,9 +53,13 @@ def embed(
     if batches.any():
         moved = integrate(found.cells.scores[order], batches[order], found.cells.coverage[order], levels[order], rng)
         before, found = found, found.with_scores(moved[np.argsort(order)])
-        if found.variance[: found.n_fitted].sum() < before.variance[: found.n_fitted].sum() / 2:
+        # Where several components are left, the batches hold several types. One may be the global level.
+        if (
+            found.n_signal(0) < 2
+            and found.variance[: found.n_fitted].sum() < before.variance[: before.n_fitted].sum() / 2
+        ):
             logger.warning(
                 "Most of what parts the cells lay between the batches, and has been removed. If each batch holds its "
-                "own cell type, that was biology: leave out batch_key."
+                "own cell type, that was biology: leave out batch_key=."
             )
     return found, site_levels

@@ -38,7 +38,7 @@ def integrate(
     if not all(alike):
         logger.warning(
             "Some batches seem to have few or no cell types in common, so biology cannot be told from batch there. "
-            "Compare with a run without batch_key."
+            "Compare with a run without batch_key=."
         )
     couples = [couple for couple, ok in zip(couples, alike, strict=True) if ok or _lie_close(scores, *couple)]
     if not couples:
