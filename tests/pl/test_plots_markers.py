@@ -47,6 +47,18 @@ def test_only_significant_markers_are_shown_each_on_its_own_scale(two_markers):
     assert len(names(matrix(scm.pl.markers(two_markers, n_top=2, max_qvalue=None)), "x")) == 6
 
 
+def test_regions_that_set_a_group_apart_come_before_those_where_another_stands_out():
+    levels = np.full((3, 40), 0.8)
+    levels[:, 3], levels[0, 7] = (0.02, 0.04, 0.95), 0.5
+    adata = ranked(levels, 100, adjust_global=False)
+    ranking = adata.uns["rank_genes_groups"]
+    for table in ranking.values():  # so that the region which a shares with b is its best
+        if isinstance(table, np.ndarray) and table.dtype.names:
+            table["a"][:2] = table["a"][1::-1].copy()
+    assert list(scm.get.markers(adata, "a")["name"][:2]) == ["r3", "r7"]
+    assert names(matrix(scm.pl.markers(adata, n_top=1)), "x") == ["r7", "r3"]
+
+
 @pytest.mark.parametrize("dpi", [60, 90])
 def test_a_saved_figure_is_not_cut_at_its_edges(two_markers, tmp_path, dpi):
     scm.pl.markers(two_markers).savefig(tmp_path / "markers.png", dpi=dpi)

@@ -45,6 +45,15 @@ def test_many_cells_are_sampled_and_declared(fitted, monkeypatch):
     assert ax.get_ylabel().startswith("5 of ")
 
 
+def test_a_cap_on_regions_is_declared_and_only_large_modules_are_coloured(fitted):
+    assert scm.pl.memberships(fitted, n_regions=2).axes[0].get_xlabel() == "2 most significant regions"
+    adata = fitted.copy()
+    adata.var["mixture_module"] = [f"m{number % 20}" for number in range(adata.n_vars)]
+    figure = scm.pl.memberships(adata, mask_var=np.ones(adata.n_vars, dtype=bool))
+    (bar,) = (ax.images[0].get_array() for ax in figure.axes if ax.get_label() == "column bar mixture_module")
+    assert len(np.unique(bar[0], axis=0)) == 8 + 1
+
+
 def test_one_region_can_be_drawn_without_subpopulations(fitted):
     adata = scm.tl.beta_mixture(fitted, copy=True)
     del adata.obs["subpopulation"]

@@ -41,6 +41,12 @@ def palette(n_colors: int) -> list[str]:
     return [to_hex(color) for color in matplotlib.colormaps["turbo"](np.arange(n_colors) * 0.381966 % 1)]
 
 
+def next_colors(n_colors: int, skip: int) -> list[str]:
+    """Colours of the palette, after the first `skip` if enough are left."""
+    skip *= skip + n_colors <= len(_CATEGORIES)
+    return palette(skip + n_colors)[skip:]
+
+
 def category_colors(adata: AnnData, key: str, axis: str = "obs", *, skip: int = 0) -> dict[str, str]:
     """The colour of each group that `groups_of(adata, key)` gives, in its order.
 
@@ -50,8 +56,7 @@ def category_colors(adata: AnnData, key: str, axis: str = "obs", *, skip: int = 
     groups = pd.Categorical(column(adata, axis, key))
     colors = list(adata.uns.get(f"{key}_colors", ()))
     if len(colors) < len(groups.categories) or not all(map(is_color_like, colors)):
-        skip *= skip + len(groups.categories) <= len(_CATEGORIES)
-        colors = palette(skip + len(groups.categories))[skip:]
+        colors = next_colors(len(groups.categories), skip)
     return {str(groups.categories[code]): to_hex(colors[code]) for code in np.unique(groups.codes[groups.codes >= 0])}
 
 

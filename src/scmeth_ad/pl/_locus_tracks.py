@@ -27,6 +27,7 @@ LANE = 0.23
 _MAX_LANES = 8
 _MAX_NAMES = 60
 _RESOLVED_CELLS = 100
+_INKED = 0.5  # inches of the panel's width that the dots would fill if they were packed
 _WIDEST_VARIANCE = 0.25  # of rates between 0 and 1
 
 
@@ -45,7 +46,9 @@ def draw_calls(
     ax.tick_params(length=0)
     if n_cells <= _RESOLVED_CELLS:
         ax.hlines(range(n_cells), 0, 1, transform=ax.get_yaxis_transform(), color=GAP, linewidth=LINE, zorder=0)
-    diameter = np.clip(0.8 * 72 * inches / n_cells, 1.3, 4.5)
+    # Sparse calls seldom have a neighbour to hide, so their dots may be higher than a row.
+    roomy = min(np.sqrt(_INKED * inches / max(len(shares), 1)) * 72, 3.2)
+    diameter = np.clip(max(0.8 * 72 * inches / n_cells, roomy), 1.3, 4.5)
     style = {"s": diameter**2, "linewidths": 0, "rasterized": len(shares) > RASTER_ABOVE}
     return ax.scatter(positions + 0.5, rows, c=shares, cmap=cmap, vmin=0, vmax=1, **style)  # type: ignore[arg-type]
 

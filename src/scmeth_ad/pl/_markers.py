@@ -1,6 +1,7 @@
 """Groups x their top regions."""
 
 from dataclasses import dataclass
+from itertools import product
 from textwrap import wrap
 
 import numpy as np
@@ -27,6 +28,8 @@ from ._scales import Measure, check_vmax
 from ._style import INK, PAGE_WIDTH, SMALL_FONT, finish, label, panel, region_labels, whole_figure
 
 _DEPTH = 100  # rows to choose from for each that is shown
+_JUDGED = 20  # of those, the rows whose levels are read to see if they set the group apart
+_MARGIN = 1 / 3
 _NOTE_WIDTH = 60
 _MOST_NUMBERS = 200
 _MOST_ON_TWO_LINES = 18
@@ -55,9 +58,11 @@ def markers(
     region's lowest group to its highest. If the test took out the cells' global levels, so do the colours: they then
     scale the groups' mean residuals from the model of the noise.
 
-    Regions are taken in rank order, and one that overlaps a region already taken is passed over. Of a ranking by
-    `direction="lower"` or `"higher"`, only regions that differ that way are markers. The figure names the groups that
-    have none, and those that were not tested.
+    A group also differs from the rest where just one other group stands out. So of its best `20 * n_top` regions
+    against the rest, those are taken first in which it lies beyond every other group, by a third of the range of all.
+    Otherwise regions are taken in rank order, and one that overlaps a region already taken is passed over. Of a ranking
+    by `direction="lower"` or `"higher"`, only regions that differ that way are markers. The figure names the groups
+    that have none, and those that were not tested.
 
     Parameters
     ----------
@@ -104,35 +109,46 @@ def markers(
     if dmrs is None:
         found = _of_ranking(adata, key, groupby, n_top, max_qvalue)
     else:
-        found = _of_table(adata, dmrs, groupby, n_top, max_qvalue)
-    top, measure = found.top, Measure.of(adata)
-    if top.empty:
+        found = _of_table(adata, dmrs, groupby, max_qvalue)
+    if found.table.empty:
         ax = panel(ax, (PAGE_WIDTH, 0.6))
         ax.set_axis_off()
         label(ax, title=found.note or "There is no region to show.")
         return finish(whole_figure(ax), show)
 
-    if dmrs is None:
-        source = Source.of_variables(adata, None)
-        regions = source.regions(named_columns(adata, top["name"]))
-    else:
-        source = Source.of_calls(adata, None)
-        regions = Intervals.from_frame(top, source.calls.genome)
-    names = region_labels(top if genes is None else annotate(top, genes, copy=True), found.names)
+    source = Source.of_variables(adata, None) if dmrs is None else Source.of_calls(adata, None)
+    groups, colors = groups_of(adata, found.groupby), category_colors(adata, found.groupby)
+    measure, scale = Measure.of(adata), scale and vmax is None
+
+    def means(rows: pd.DataFrame, beyond_global: bool) -> np.ndarray:
+        """(Levels, residuals) x groups x rows."""
+        if dmrs is None:
+            places, distinct = pd.factorize(rows["name"])
+            regions = source.regions(named_columns(adata, distinct))
+        else:
+            regions, places = Intervals.from_frame(rows, source.calls.genome), np.arange(len(rows))
+        model = source.model if beyond_global else None
+        n_cells, *sums = group_sums(source.calls, model, regions, groups.codes, len(colors))[..., places]
+        return np.array(sums) / np.where(n_cells >= min_cells, n_cells, np.nan)
+
+    table = found.table.groupby("group", sort=False, observed=True).head(_DEPTH * n_top).reset_index(drop=True)
+    apart = np.zeros(len(table), dtype=bool)
+    if len(colors) > 2 and len(judged := _judged(table, _JUDGED * n_top, max_qvalue)):
+        apart[judged.index] = _sets_apart(judged, list(colors), means(judged, _beyond_global(judged))[1])
+    top = _top(table, n_top, apart)
+    places = pd.Index(top["name"]) if dmrs is None else interval_names(top)
+    names = region_labels(top if genes is None else annotate(top, genes, copy=True), places)
     if ax is None and len(names) <= _MOST_ON_TWO_LINES:
         names = [name.replace(", ", "\n", 1) for name in names]
-    groups, colors = groups_of(adata, found.groupby), category_colors(adata, found.groupby)
-    scale = scale and vmax is None
-    model = source.model if scale and found.beyond_global else None
-    n_cells, *sums = group_sums(source.calls, model, regions, groups.codes, len(colors))
-    levels, residuals = np.array(sums) / np.where(n_cells >= min_cells, n_cells, np.nan)
+    adjusted = scale and _beyond_global(top)
+    levels, residuals = means(top, adjusted)
 
     marked = Annotation("Marker of", to_rgba_array([colors.get(str(name), GAP) for name in top["group"]]), colors)
     ax = heatmap(
         _scaled(residuals) if scale else levels,
         Side(found.groupby, list(colors)),
         Side(found.note, names, [marked]),
-        scale_title=measure.title + "\nscaled in each region" * scale + "\nbeyond global level" * (model is not None),
+        scale_title=measure.title + "\nscaled in each region" * scale + "\nbeyond global level" * adjusted,
         ax=ax,
         vmax=1 if scale else measure.color_top(levels, vmax),
     )
@@ -143,12 +159,10 @@ def markers(
 
 @dataclass(frozen=True)
 class _Found:
-    """The rows to show with their names, and a note on the groups that have none."""
+    """The rows to choose from, and a note on the groups that have none."""
 
     groupby: str
-    top: pd.DataFrame
-    names: pd.Index
-    beyond_global: bool
+    table: pd.DataFrame
     note: str
 
 
@@ -161,21 +175,21 @@ def _of_ranking(adata: AnnData, key: str, groupby: str | None, n_top: int, max_q
     groupby = made["groupby"] if groupby is None else groupby
     compared = [name for name in groups_of(adata, groupby).categories if name != made["reference"]]
     tested = [name for name in compared if name in ranking["names"].dtype.names]
-    top, note = _top(table, n_top), _lacking(tested, table, kind, max_qvalue)
+    note = _lacking(tested, table, kind, max_qvalue)
     if untested := [name for name in compared if name not in tested]:
         note = f"{note}\n{_even_lines(f'Not tested: {some_names(untested)}.')}".strip()
-    return _Found(groupby, top, pd.Index(top["name"]), bool(made.get("adjust_global")), note)
+    return _Found(groupby, table.assign(beyond_global=bool(made.get("adjust_global"))), note)
 
 
-def _of_table(adata: AnnData, dmrs: pd.DataFrame, groupby: str | None, n_top: int, max_qvalue: float | None) -> _Found:
+def _of_table(adata: AnnData, dmrs: pd.DataFrame, groupby: str | None, max_qvalue: float | None) -> _Found:
     if groupby is None or not isinstance(dmrs, pd.DataFrame) or not {"group", *slots.COORDINATES} <= set(dmrs):
         raise ValueError("Pass a table from scm.tl.find_dmrs, and groupby=, the column of .obs that it compared.")
     max_qvalue = max_qvalue if "qvalue" in dmrs else None
     table = dmrs if max_qvalue is None else dmrs[dmrs["qvalue"] <= max_qvalue]
     references = set(map(str, dmrs.get("reference", ())))
     compared = [name for name in groups_of(adata, groupby).categories if name not in references]
-    top, note = _top(table, n_top), _lacking(compared, table, "region in the table", max_qvalue)
-    return _Found(groupby, top, interval_names(top), "beyond_global" in top and top["beyond_global"].all(), note)
+    note = _lacking(compared, table, "region in the table", max_qvalue)
+    return _Found(groupby, table, note)
 
 
 def _lacking(groups: list[str], table: pd.DataFrame, kind: str, max_qvalue: float | None) -> str:
@@ -193,20 +207,43 @@ def _even_lines(note: str) -> str:
     return "\n".join(next(lines for lines in narrowest if len(lines) <= n_lines))
 
 
-def _top(table: pd.DataFrame, n_top: int) -> pd.DataFrame:
-    """The groups take turns to pick their best row that neither is nor overlaps one that has been picked."""
-    table = table.groupby("group", sort=False, observed=True).head(_DEPTH * n_top).reset_index(drop=True)
+def _beyond_global(rows: pd.DataFrame) -> bool:
+    return "beyond_global" in rows and bool(rows["beyond_global"].all())
+
+
+def _judged(table: pd.DataFrame, depth: int, max_qvalue: float | None) -> pd.DataFrame:
+    """Each group's best rows against the rest. Where all rows are shown, those of noise must not come first."""
+    facts = table.reindex(columns=["difference", "reference", "qvalue"])
+    chosen = facts["difference"].notna() & (facts["reference"] == "rest") & ~(facts["qvalue"] > (max_qvalue or 0.05))
+    return table[chosen].groupby("group", sort=False, observed=True).head(depth)
+
+
+def _sets_apart(rows: pd.DataFrame, groups: list[str], values: np.ndarray) -> np.ndarray:
+    """Whether each row's group lies beyond all others by a margin. `values` is groups x rows."""
+    own = np.array(groups)[:, None] == rows["group"].astype(str).to_numpy()
+    signed = _scaled(values * np.sign(rows["difference"].to_numpy(dtype=float)))
+    inside, nearest = (np.fmax.reduce(np.where(side, signed, np.nan)) for side in (own, ~own))
+    return inside - nearest >= _MARGIN
+
+
+def _top(table: pd.DataFrame, n_top: int, first: np.ndarray) -> pd.DataFrame:
+    """The groups take turns to pick their best row that neither is nor overlaps one that has been picked.
+
+    They go through the rows that `first` marks before any other, so that no group takes such a region from another.
+    """
     (groups, names), free, picked = pd.factorize(table["group"]), np.ones(len(table), dtype=bool), []
     variables = pd.factorize(table["name"])[0] if "name" in table else np.arange(len(table))
     chroms, starts, ends = (column.to_numpy() for _, column in table.reindex(columns=slots.COORDINATES).items())
     chroms = pd.factorize(chroms)[0]
-    for group in np.tile(np.arange(len(names)), min(n_top, len(table))):
-        for row in np.flatnonzero(free & (groups == group))[:1]:
+    room = np.full(len(names), n_top)
+    for allowed, _, group in product((first, True), range(min(n_top, len(table))), range(len(names))):
+        for row in np.flatnonzero(free & allowed & (groups == group))[: min(room[group], 1)]:
             picked.append(row)
+            room[group] -= 1
             free &= (variables != variables[row]) & ~(
                 (chroms == chroms[row]) & (starts < ends[row]) & (ends > starts[row])
             )
-    return table.iloc[sorted(picked, key=lambda row: (groups[row], row))]
+    return table.iloc[sorted(picked, key=lambda row: (groups[row], not first[row], row))]
 
 
 def _scaled(values: np.ndarray) -> np.ndarray:

@@ -133,7 +133,8 @@ def _rates(measure: Measure, excerpt: Excerpt, shown: np.ndarray, vmax: float | 
     methylated, unmethylated = (layer.toarray() for layer in get_counts(excerpt.adata, excerpt.places(shown)))
     total = np.where(methylated + unmethylated > 0, methylated + unmethylated, np.nan)
     rates = rate(methylated, total - methylated) if measure.is_cpg else methylated / total
-    return rates, {"scale_title": measure.title, "vmax": measure.color_top(rates, vmax)}
+    title = measure.title + "\n(m + 1) / (n + 2)" * measure.is_cpg
+    return rates, {"scale_title": title, "vmax": measure.color_top(rates, vmax)}
 
 
 def _layer(adata: AnnData, name: str, rows: np.ndarray, shown: np.ndarray, vmax: float | None) -> _Scaled:

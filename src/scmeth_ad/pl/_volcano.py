@@ -1,5 +1,7 @@
 """Differences against their p-values."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from anndata import AnnData
@@ -106,5 +108,7 @@ def _draw(ax: Axes, group: str, table: pd.DataFrame, alpha: float, what: str) ->
         title=group + reference,
     )
     entries = {f"{chosen.sum():,} {name}": color for name, (chosen, color) in kinds.items()}
-    legend(ax, entries, title=f"q < {alpha:g}", loc="upper left")
+    # Coloured words: dots inside the axes would pass for the top hits.
+    words: dict[str, Any] = {"labelcolor": list(entries.values()), "handlelength": 0, "handletextpad": 0}
+    legend(ax, entries, title=f"q < {alpha:g}", marker="", loc="upper left", **words)
     return ax
