@@ -13,7 +13,7 @@ import scmeth_ad as scm
 from scmeth_ad import report
 from scmeth_ad.cli._checks import Genes
 from scmeth_ad.cli._console import notes
-from scmeth_ad.cli._naming import score_genes
+from scmeth_ad.cli._naming import _hidden_types, score_genes
 from scmeth_ad.datasets import Effect
 from scmeth_ad.report._findings import cluster_table, explained, findings
 
@@ -72,7 +72,7 @@ def test_few_cells_are_not_called_a_gradient(results):
 @pytest.mark.parametrize(("n", "start"), [(0, "No cell was flagged."), (2, "2 cells (3.3%) are flagged")])
 def test_the_limit_of_doublets_is_told(results, loci, n, start):
     said = findings(with_columns(results, predicted_doublet=np.arange(60) < n), loci)["Doublets"]
-    assert said.startswith(start) and "only between clusters that lie far apart" in said
+    assert said.startswith(start) and "lie close together" in said and "a third kind" in said
 
 
 def test_batches_that_remain_are_not_put_down_to_biology(results, loci):
@@ -82,7 +82,8 @@ def test_batches_that_remain_are_not_put_down_to_biology(results, loci):
     said = findings(replace(changed, batch=["plate", "donor"], color=["a", "b"]), loci)["Depth and plates"]
     assert "Integration did not remove the effect of plate." in said and said.count("correction failed") == 1
     assert "share one plate in each of clusters 0, 1 and 2." in said and "one donor" not in said
-    assert said.count("--batch-key") == 1 and "If one of a and b stands for plates" in said
+    assert said.count("--batch-key") == 1 and "If one of a and b is technical" in said
+    assert "share one a in each of clusters 0, 1 and 2." in said and "scmeth diff" not in said
 
 
 def test_table_of_clusters(results):
@@ -109,6 +110,62 @@ def test_lists_that_name_no_cluster_are_told():
     with click.Context(click.Command("run")):
         score_genes({"CG": adata}, adata.obs["cell_type"], Genes("genes.bed", genes), lists, 1)
         assert len(notes()) == 1 and "these lists of --markers: Vip." in notes()[0]
+
+
+def test_a_type_within_another_cluster_is_told_from_an_absent_one():
+    effects = {"low": Effect("cell_type", where="genes", n=5, factor=0.3)}
+    adata = scm.datasets.simulate(n_genes=60, effects=effects)
+    genes, low = adata.uns["truth"]["genes"], adata.uns["truth"]["low"]
+    lists = {name: list(rows["gene"]) for name, rows in low.groupby("group", observed=True)}
+    lists["Absent"] = sorted(set(genes["name"]) - set(low["gene"]))[:5]
+    merged = adata.obs["cell_type"].map({"type_0": "0", "type_1": "1", "type_2": "1"}).astype("category")
+    with click.Context(click.Command("run")):
+        score_genes({"CG": adata}, merged, Genes("genes.bed", genes), lists, 1)
+        *_, hidden, absent = notes()
+    assert "in cluster 1 (" in hidden and " fit type_" in hidden and "cluster 0" not in hidden
+    assert "Absent" not in hidden and "these lists of --markers: Absent." in absent
+
+
+@pytest.mark.parametrize(("n", "told"), [(3, []), (10, [{"b": 10}])])
+def test_a_few_stray_cells_are_no_type(n, told):
+    kind = pd.CategoricalDtype(list("abcdef"))
+    own, names = pd.Series(["b"] * n + ["a"] * (60 - n), dtype=kind), pd.Series(["a"] * 60, dtype=kind)
+    assert [counts.to_dict() for *_, counts in _hidden_types(pd.Series(["0"] * 60), names, own)] == told
+
+
+def test_subpopulations_that_are_plates_are_told(results, loci):
+    clusters, plates = results.windows.obs["cluster"], pd.Categorical(np.arange(60) % 3)
+    changed = replace(with_columns(results, subpopulation=plates, plate=plates), color=[], batch=["plate"])
+    said = findings(changed, loci)["Subsets"]
+    assert "share one plate in each of subpopulations 0, 1 and 2." in said
+    assert "does not allow for plate" in said and "need not agree" in said
+    said = findings(with_columns(results, subpopulation=clusters.cat.rename_categories(list("cab"))), loci)["Subsets"]
+    assert "does not allow" not in said and "need not agree" not in said
+
+
+def test_finer_groups_of_leiden_are_told(results, loci):
+    finer, same = (with_columns(results, leiden=pd.Categorical(np.arange(60) % n)) for n in (5, 3))
+    assert "leiden, which needs no gap, has 5 groups" in findings(finer, loci)["Clusters"]
+    assert "leiden" not in findings(same, loci)["Clusters"]
+
+
+def test_one_cluster_points_to_a_comparison_of_the_users_groups(results):
+    one = with_columns(results, cluster=pd.Categorical(["0"] * 60), **{"my type": results.windows.obs["cluster"]})
+    said = findings(replace(one, markers=None, color=["my type"]), None)["Depth and plates"]
+    assert "scmeth diff regions.h5ad --groupby 'my type'" in said
+
+
+def test_the_table_opens_on_the_example(results, loci):
+    assert list(loci.table.loc[0, ["name", "group"]]) == list(results.example_marker[["name", "group"]])
+    assert len(loci.table) == len(results.markers)
+
+
+def test_qc_names_the_context_and_shows_batches(results):
+    changed = replace(with_columns(results), color=[], batch=results.color)
+    changed.windows.uns["scmeth"]["context"] = "GC"
+    texts = {text.get_text() for text in next(report.draw_figures(changed)).plot.findobj(plt.Text)}
+    plt.close("all")
+    assert "Mean GpC accessibility" in texts and any("<b>type" in text for text in texts)
 
 
 def test_overlapping_windows_count_as_one_locus(results, loci):
@@ -138,6 +195,10 @@ def test_captions_and_names_in_figures(results):
     assert "a large difference in many cells" in drawn["locus"].caption
     assert "trust" not in drawn["dendrogram"].caption and "counts alike" in drawn["markers"].caption
     assert "need not be the highest points" in drawn["highly_variable_sites"].caption
+    assert "does not prove a single nucleus" in drawn["doublets"].caption
+    assert "shrunk" in drawn["variable_regions"].caption
+    assert drawn["beta_mixture"].plot.get_title("left").split()[0] in results.windows.var_names[results.splits[:15]]
+    assert f"{len(results.splits)} regions" in {text.get_text() for text in drawn["memberships"].plot.findobj(plt.Text)}
     for name in ("locus", "markers"):
         assert any(text.get_text().startswith("0 (type_") for text in drawn[name].plot.findobj(plt.Text))
 

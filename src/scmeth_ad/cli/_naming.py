@@ -1,13 +1,14 @@
 """Names for the cells of `scmeth run`: from a reference, or from marker genes."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import anndata
 import pandas as pd
 from anndata import AnnData
+from scipy.special import bdtrc
 
 from .. import io, pp, tl
 from .._data import slots
@@ -21,6 +22,11 @@ from ._console import note, say
 _USUAL_LABELS = ("cell_type", slots.MARKER_TYPE, slots.PREDICTED_TYPE, slots.CLUSTER)
 _GENE_HEADINGS = ("gene", "genes", "marker", "markers", "name", "names", "symbol", "genename", "genesymbol")
 _TYPE_HEADINGS = ("celltype", "type", "group", "cluster")
+_CHANCE = 0.05
+"""The share of cells that `tl.score_markers` names by chance, over all lists."""
+_STRAY = 0.01
+"""The share of a cluster that may fit any one list all the same, as doublets and misplaced cells do."""
+_ALPHA = 0.01
 
 
 @dataclass(frozen=True)
@@ -101,13 +107,38 @@ def score_genes(
     scored = pp.region_counts(contexts[context], genes.table, n_jobs=n_jobs, copy=True)
     assert scored is not None
     scored.obs[slots.CLUSTER] = clusters
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "These markers are no variables")  # the next call says so
+        tl.score_markers(scored, markers, n_jobs=n_jobs)
+    own = scored.obs[slots.MARKER_TYPE]
     tl.score_markers(scored, markers, slots.CLUSTER, n_jobs=n_jobs)
-    if len(unnamed := clusters[scored.obs[slots.MARKER_TYPE].isna()].dropna().unique()):
-        note(f"No list of markers fits the clusters {some_names(sorted(unnamed))}.")
-    named = set(scored.obs[slots.MARKER_TYPE].dropna())
-    if unused := [name for name in markers if name not in named]:
+    names = scored.obs[slots.MARKER_TYPE]
+    if len(unnamed := clusters[names.isna()].dropna().drop_duplicates().sort_values()):
+        note(f"No list of markers fits cluster{'s' * (len(unnamed) > 1)} {some_names(unnamed)} as a whole.")
+    found = set(names.dropna())
+    if hidden := list(_hidden_types(clusters, names, own)):
+        parts = (
+            f"in cluster {cluster} ({size:,} cells), {some_names(f'{n:,} fit {name}' for name, n in counts.items())}"
+            for cluster, size, counts in hidden
+        )
         note(
-            f"No cluster is named after these lists of --markers: {some_names(unused, 30)}. Such a type may be absent, "
-            "or lie within a cluster that another list fits better. genes.h5ad has each cell's own scores."
+            "Some cells clearly fit a list of --markers that does not name their cluster, so it may hold several "
+            f"types: {'; '.join(parts)}. Only cells with enough data count. genes.h5ad has each cell's scores."
+        )
+        found.update(name for _, _, counts in hidden for name in counts.index)
+    if unused := [name for name in markers if name not in found]:
+        note(
+            f"No cluster, and few cells if any, fit these lists of --markers: {some_names(unused, 30)}. "
+            "Such a type may be absent or rare, or the cells too sparse to show it one by one."
         )
     return scored
+
+
+def _hidden_types(clusters: pd.Series, names: pd.Series, own: pd.Series) -> Iterator[tuple[object, int, pd.Series]]:
+    """Clusters with their sizes, and the counts of cells whose `own` list is not the cluster's, if beyond chance."""
+    n_lists = len(own.cat.categories)
+    chance, n_tests = max(_CHANCE / n_lists, _STRAY), clusters.nunique() * n_lists
+    for cluster, others in own.mask(own == names).groupby(clusters, observed=True):
+        counts = others.value_counts()
+        if len(counts := counts[bdtrc(counts.to_numpy() - 1, len(others), chance) * n_tests < _ALPHA]):
+            yield cluster, len(others), counts

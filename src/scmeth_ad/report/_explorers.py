@@ -24,9 +24,8 @@ from .._data import slots
 from ..pl._colors import GAP, category_colors
 from ..pl._scales import Measure, component_titles
 from ..pl._style import MAX_LEGEND_ENTRIES
-from ._findings import is_number
 from ._loci import Loci
-from ._results import UMAP, Results, quantity
+from ._results import UMAP, Results, is_number, quantity
 
 _MANY_CELLS = 10_000
 """Above so many, the page keeps fewer digits and components."""
@@ -131,15 +130,16 @@ def marker_explorer(results: Results, loci: Loci) -> Any:
     rest = "rest of its batches" if results.batch else "in the rest"
     numbers = {
         "width": (table["end"] - table["start"], models.NumberFormatter(format="0,0")),
+        "covered cells": (table["n_cells_group"], models.NumberFormatter(format="0,0")),
         "in the cluster": (table["mean_group"], models.NumberFormatter(format="0.000")),
         rest: (table["mean_reference"], models.NumberFormatter(format="0.000")),
         "difference": (table["mean_group"] - table["mean_reference"], models.NumberFormatter(format="+0.000")),
         "q": (table["qvalue"], models.ScientificFormatter(precision=1, power_limit_low=0, power_limit_high=0)),
     }
     data = {name: list(map(str, text.astype(object).fillna(""))) for name, text in texts.items() if text is not None}
-    columns = [models.TableColumn(field=name, title=name, width=210 if name == "region" else 120) for name in data]
+    columns = [models.TableColumn(field=name, title=name, width=190 if name == "region" else 100) for name in data]
     columns += [
-        models.TableColumn(field=name, title=name, formatter=how, width=max(80, 6 * len(name) + 10))
+        models.TableColumn(field=name, title=name, formatter=how, width=max(65, 6 * len(name) + 15))
         for name, (_, how) in numbers.items()
     ]
     data |= {name: values.to_numpy(dtype=float) for name, (values, _) in numbers.items()}

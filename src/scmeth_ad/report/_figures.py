@@ -11,10 +11,10 @@ from matplotlib.figure import Figure
 from .. import pl
 from .._data import slots
 from .._data.mixture import Mixture
-from ..pl._colors import annotation, category_colors
+from ..pl._colors import GAP, annotation, category_colors
 from ..pl._scales import component_titles
 from ..pl._style import PAGE_WIDTH, draw_key, label, new_figure, point_style, text_inches, tidy
-from ._results import N_CANDIDATES, UMAP, Components, Results, marker_direction, quantity, singlet_clusters
+from ._results import N_SPLITS, UMAP, Components, Results, marker_direction, quantity, singlet_clusters
 
 _MAX_CELLS_BY_TREE = 300
 """More cells are ordered by cluster: they tend to be too sparse for a tree of pairs."""
@@ -34,8 +34,10 @@ def fix_colors(results: Results) -> None:
     keys = [*_colored_by(results), *(key for key in (slots.SUBPOPULATION, slots.CLONE) if key in results.found)]
     for key in keys:
         if windows.obs[key].dtype == "category":
-            colors = list(category_colors(windows, key, skip=n_used).values())
-            n_used += len(colors)
+            used = category_colors(windows, key, skip=n_used)
+            n_used += len(used)
+            # A list that lacks a colour for an empty category would be passed over.
+            colors = [used.get(str(name), GAP) for name in windows.obs[key].cat.categories]
             for adata in (results.every_cell, windows, results.regions, results.genes, *results.others.values()):
                 if adata is not None:
                     adata.uns[f"{key}_colors"] = colors
@@ -44,16 +46,23 @@ def fix_colors(results: Results) -> None:
 def _colored_by(results: Results) -> list[str]:
     names = [key for key in (slots.MARKER_TYPE, slots.PREDICTED_TYPE) if key in results.found]
     named = [key for key in names if results.windows.obs[key].notna().any()]
-    return list(dict.fromkeys([*[slots.CLUSTER] * (len(results.cluster_names) > 1), *results.color, *named]))
+    clusters = [slots.CLUSTER] * (len(results.cluster_names) > 1)
+    return list(dict.fromkeys([*clusters, *results.color, *named, *results.batch]))
 
 
 def draw_figures(results: Results) -> Iterator[Drawn]:
     """Each figure that the results allow."""
     windows, regions, color = results.windows, results.regions, _colored_by(results)
-    metrics = AnnData(obs=results.every_cell.obs.filter(results.shown), uns=results.every_cell.uns)
+    with_context = {**results.every_cell.uns, slots.UNS: windows.uns[slots.UNS]}
+    metrics = AnnData(obs=results.every_cell.obs.filter(results.shown), uns=with_context)
     yield Drawn(
         "qc",
-        pl.qc(metrics, color=next(iter(results.color), None), left_out=list(results.left_out), show=False),
+        pl.qc(
+            metrics,
+            color=next(iter([*results.color, *results.batch]), None),
+            left_out=list(results.left_out),
+            show=False,
+        ),
         "All cells as they were read. One with very few sites may be a failed well, and one with very many two cells.",
     )
     yield Drawn(
@@ -68,7 +77,9 @@ def draw_figures(results: Results) -> Iterator[Drawn]:
         pl.dendrogram(windows, color=color, show=False),
         "Complete linkage of coverage-weighted distances over the highly variable windows. A tree has branches even if "
         "the cells are alike, and it is rough for sparse cells. The clusters come from other regions and another "
-        "method, so the two can disagree, and either can miss a group that the other shows.",
+        "method, so the two can disagree, and either can miss a group that the other shows."
+        + " Unlike the clusters, the tree and its distances do not allow for batches."
+        * bool(results.batch),
     )
     yield Drawn("distances", pl.distances(windows, color=color, show=False), "The distances, in the order of the tree.")
     best = regions if regions is not None and results.regions_hold else windows
@@ -77,7 +88,9 @@ def draw_figures(results: Results) -> Iterator[Drawn]:
     yield Drawn(
         "variable_regions",
         pl.variable_regions(best, groupby=groupby, color=[key for key in color if key != groupby], show=False),
-        f"The cells in the {variables}. Grey means that there is no call.",
+        f"The cells in the {variables}. Grey means that there is no call."
+        + " Rates are shrunk towards a half where reads are few: one methylated read shows as 0.67."
+        * (results.context == "CG"),
     )
     yield _locus(results, best, variables, color)
     if regions is not None and results.components is not None:
@@ -87,7 +100,10 @@ def draw_figures(results: Results) -> Iterator[Drawn]:
         yield Drawn(
             "doublets",
             pl.doublets(regions, show=False),
-            "Each cell's probability of holding two nuclei of different kinds." if tells else "",
+            "Each cell's score for holding two nuclei of different kinds. A low score does not prove a single nucleus: "
+            "a doublet also gets one if its kinds lie close together, or if it falls beside a third kind."
+            if tells
+            else "",
         )
     if results.has_markers:
         assert regions is not None
@@ -95,21 +111,24 @@ def draw_figures(results: Results) -> Iterator[Drawn]:
             "markers",
             pl.markers(_with_names(results, regions, singlet_clusters(regions)), show=False),
             f"Each cluster's top markers, of those where it is {marker_direction(results.context)} than the rest. "
+            "Those that set it apart from every other cluster are taken first. "
             "Here every covered cell counts alike in a cluster's mean, so it can differ from the table's weighted one.",
         )
-    if slots.SUBSET_SPECIFIC in windows.var and windows.var[slots.SUBSET_SPECIFIC].any():
+    if len(results.splits):
         yield Drawn(
             "memberships",
-            pl.memberships(windows, color=color, show=False),
-            "Windows in which a beta mixture (after Luo et al. 2018) finds several states, and each cell's state. Of "
-            "windows that overlap, only the best is shown. A module such as '1 low' is the windows where subpopulation "
-            "1 is lower.",
+            pl.memberships(
+                windows, color=color, mask_var=np.isin(np.arange(windows.n_vars), results.splits), show=False
+            ),
+            "The loci in which a beta mixture (after Luo et al. 2018) finds several states, each by its best window, "
+            "and each cell's state. A module such as '1 low' is the windows where subpopulation 1 is lower; only the "
+            "largest have a colour.",
         )
         yield Drawn(
             "beta_mixture",
-            pl.beta_mixture(windows, _evenest_split(windows), show=False),
-            "Of the windows with the strongest evidence, the one whose second state has the most cells. A cell with "
-            "few reads has a wide interval.",
+            pl.beta_mixture(windows, _clearest_split(windows, results.splits[:N_SPLITS]), show=False),
+            "Of the windows in the table below, the one whose states are best parted. A cell with few reads has a wide "
+            "interval and is drawn towards the middle, so sparse cells fill the gap between the states.",
         )
     with_clones = [slots.CLONE] * (slots.LINEAGE in windows.uns) + color
     if slots.CNV in windows.uns:
@@ -133,10 +152,11 @@ def _locus(results: Results, best: AnnData, variables: str, color: Sequence[str]
     if results.regions is not None and results.has_markers:
         marker = results.example_marker
         best, name = _with_names(results, results.regions, results.regions.obs[slots.CLUSTER]), marker["name"]
+        rest = "all other clusters together" if len(results.cluster_names) > 2 else "the other cluster"
         caption = (
             f"A marker chosen for a large difference in many cells. Pooled reads give {marker['mean_group']:.1%} "
             f"{quantity(results.context)} in cluster {results.cluster_title(marker['group'])}, and "
-            f"{marker['mean_reference']:.1%} in all other clusters together. It is shown"
+            f"{marker['mean_reference']:.1%} in {rest}. It is shown"
         )
     else:
         scores = best.var[slots.SCORE if best is results.regions else slots.HIGHLY_VARIABLE_SCORE]
@@ -161,13 +181,14 @@ def _with_names(results: Results, regions: AnnData, clusters: pd.Series) -> AnnD
     return AnnData(obs=obs, var=regions.var.copy(), uns={**regions.uns, slots.RANKING: ranking}, **arrays)
 
 
-def _evenest_split(windows: AnnData) -> str:
+def _clearest_split(windows: AnnData, columns: np.ndarray) -> str:
+    """The window whose states lie far apart, with many cells that are surely in the second largest."""
     mixture = Mixture.of(windows)
-    columns = mixture.best(mixture.columns(), N_CANDIDATES)
     found = mixture.memberships(columns)
     sizes = np.zeros(found.rates.shape)
     np.add.at(sizes, (found.regions, found.states), found.probabilities > 0.9)
-    return windows.var_names[columns[np.sort(sizes, axis=1)[:, -2].argmax()]]
+    clarity = np.sqrt(np.sort(sizes, axis=1)[:, -2]) * mixture["difference"][columns]
+    return windows.var_names[columns[clarity.argmax()]]
 
 
 def _embedding(regions: AnnData, components: Components, color: Sequence[str]) -> Figure:

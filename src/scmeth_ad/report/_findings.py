@@ -1,5 +1,6 @@
 """The findings in plain sentences. Each fact is worded here once, so that the page cannot contradict itself."""
 
+import shlex
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 
@@ -9,11 +10,10 @@ from anndata import AnnData
 from scipy.special import bdtrc, fdtrc
 
 from .._data import slots
-from .._data.mixture import Mixture, variable_places
 from .._data.record import step_parameters
 from ..pl._style import counted
 from ._loci import BROAD, Loci
-from ._results import Components, Results, quantity
+from ._results import Components, Results, is_number, quantity
 
 _ALPHA = 0.01
 _DRIVES = 0.25
@@ -48,7 +48,8 @@ def _cells(results: Results) -> Iterator[str]:
     else:
         yield f"All {len(obs):,} cells were kept."
     level = f"{_percent(obs[slots.MEAN_METHYLATION].median())} {quantity(results.context)}"
-    yield f"The median cell covers {obs[slots.N_SITES].median():,.0f} sites and has {level}."
+    which = "Of those kept, the" if results.left_out else "The"
+    yield f"{which} median cell covers {obs[slots.N_SITES].median():,.0f} sites and has {level}."
 
 
 def _clusters(results: Results) -> Iterator[str]:
@@ -75,6 +76,9 @@ def _clusters(results: Results) -> Iterator[str]:
             text, drives = _driver(results.components, obs[slots.GLOBAL_LEVEL])
             if drives:
                 yield f"Their global level of {quantity(results.context)} {text}."
+    if slots.LEIDEN in results.found and (n_groups := obs[slots.LEIDEN].nunique()) > len(names):
+        yield "Clusters are cut only at gaps, so one may hold several close types."
+        yield f"The column leiden, which needs no gap, has {n_groups:,} groups."
     if n_unplaced := int(obs[slots.CLUSTER].isna().sum()):
         yield f"{counted(n_unplaced, 'cell')} had too little data to be given a cluster."
     if slots.MARKER_TYPE in results.found and obs[slots.MARKER_TYPE].notna().any():
@@ -96,19 +100,19 @@ def cluster_table(results: Results) -> pd.DataFrame | None:
     if any(names.values()):
         table["name"] = [name or "" for name in names.values()]
     table["cells"] = obs[slots.CLUSTER].value_counts().rename(str)
-    for key in dict.fromkeys([*results.color, *results.batch]):
-        if (key in results.batch or not is_number(obs[key])) and 1 < obs[key].nunique() <= len(obs) / 2:
-            texts = {cluster: f"{label} ({n:,} of {total:,})" for cluster, label, n, total in _commonest(obs, key)}
-            table[f"commonest {key}"] = pd.Series(texts, dtype=object)
+    for key in results.labels:
+        found = _commonest(obs[key], obs[slots.CLUSTER])
+        texts = {cluster: f"{label} ({n:,} of {total:,})" for cluster, label, n, total in found}
+        table[f"commonest {key}"] = pd.Series(texts, dtype=object)
     return table
 
 
-def _commonest(obs: pd.DataFrame, key: str) -> Iterator[tuple[str, object, int, int]]:
-    """Each cluster with its commonest label, the cells that have it, and those that have any."""
-    for cluster, labels in obs[key].groupby(obs[slots.CLUSTER], observed=True):
+def _commonest(values: pd.Series, groups: pd.Series) -> Iterator[tuple[str, object, int, int]]:
+    """Each group with its commonest label, the cells that have it, and those that have any."""
+    for group, labels in values.groupby(groups, observed=True):
         if labels.count():
             counts = labels.value_counts()
-            yield str(cluster), counts.idxmax(), int(counts.max()), int(counts.sum())
+            yield str(group), counts.idxmax(), int(counts.max()), int(counts.sum())
 
 
 def _doublets(results: Results) -> Iterator[str]:
@@ -128,11 +132,11 @@ def _doublets(results: Results) -> Iterator[str]:
             yield "Such cells are shown, but take no part in markers and tracks."
             shares = flags.groupby(results.windows.obs[slots.CLUSTER], observed=True).mean()
             if len(mixed := shares.index[shares > 0.5]):
-                yield f"They make up most of {_clusters_named(mixed)}."
+                yield f"They make up most of {_named(slots.CLUSTER, mixed)}."
         else:
             yield "No cell was flagged."
-        yield f"There may be {'more' if n else 'some all the same'}: a doublet shows only between clusters that lie"
-        yield "far apart for the noise of a cell, and two nuclei of one kind cannot be told from one."
+        yield f"There may be {'more' if n else 'some all the same'}: a doublet is missed if its two kinds lie close"
+        yield "together or are the same, or if their mixture looks like a third kind."
 
 
 def _separation(results: Results, loci: Loci | None) -> Iterator[str]:
@@ -151,11 +155,12 @@ def _separation(results: Results, loci: Loci | None) -> Iterator[str]:
         yield f"Beyond the global level of {quantity(results.context)}, {marks}."
         mostly = f"mainly in {'broad domains' if share > 0.5 else 'short regions'}"
         mostly = "both in broad domains and in short regions" if 1 / 3 <= share <= 2 / 3 else mostly
-        which = f"of the {'best ' * (len(best) < n_regions)}{len(best):,}"
+        is_cut = len(best) < n_regions
+        which = f"of the {len(best):,}{' that the table has room for' * is_cut}"
         if share:
             widths = f"the difference spans {BROAD // 1000} kb or more in {len(best) - len(short):,} {which}"
         else:
-            widths = f"no difference {f'{which} ' * (len(best) < n_regions)}reaches across {BROAD // 1000} kb"
+            widths = f"no difference {'in the table ' * is_cut}reaches across {BROAD // 1000} kb"
         if len(short):
             typical = _bases((short["end"] - short["start"]).median())
             widths += f", and the typical {'other ' * bool(share)}region is {typical} wide"
@@ -191,27 +196,33 @@ def _drivers(results: Results) -> Iterator[str]:
         driving += [key] * drives
     if left := [key for key in driving if key in results.batch]:
         yield f"Integration did not remove the effect of {_listed(left)}."
-    unmixed = {key: clusters for key in results.batch if (clusters := _of_one_batch(obs, key))}
-    for key, clusters in unmixed.items():
-        each = "each of " * (len(clusters) > 1)
-        yield f"All or nearly all cells share one {key} in {each}{_clusters_named(clusters)}."
-    if left or unmixed:
+    labels = [key for key in named if key in results.labels]
+    unmixed = {key: text for key in labels if (text := _of_one_label(obs, key, slots.CLUSTER))}
+    yield from (text for key, text in unmixed.items() if key in results.batch)
+    if left or unmixed.keys() & results.batch:
         yield "Either the batches hold different types, or the correction failed and clusters may be batches."
-    if others := [key for key in driving if key not in results.batch and not is_number(obs[key])]:
+    yield from (text for key, text in unmixed.items() if key not in results.batch)
+    if others := [key for key in labels if key not in results.batch and (key in driving or key in unmixed)]:
         which = others[0] if len(others) == 1 else f"one of {_listed(others)}"
-        yield f"If {which} stands for plates, and not for biology, add it as --batch-key (which can be repeated)."
+        yield f"If {which} is technical and not biological, add it as --batch-key (which can be repeated)."
+        if len(results.cluster_names) == 1:
+            command = f"scmeth diff regions.h5ad --groupby {shlex.quote(others[0])} --out dmrs"
+            yield f"To find where its groups differ, which needs no clusters, run: {command}"
     if not named:
         yield "No plate or batch was checked: name a column of the sample sheet with --color or --batch-key."
 
 
-def _of_one_batch(obs: pd.DataFrame, key: str) -> list[str]:
-    """The clusters that one batch nearly fills, where its share of all cells does not explain that."""
-    shares, n_clusters = obs[key].value_counts(normalize=True), obs[slots.CLUSTER].nunique()
-    return [
-        cluster
-        for cluster, batch, n, total in _commonest(obs, key)
-        if n >= _NEARLY_ALL * total and bdtrc(n - 1, total, shares.loc[batch]) * n_clusters < _ALPHA
+def _of_one_label(obs: pd.DataFrame, key: str, groupby: str) -> str:
+    """A sentence on the groups that one label nearly fills, where its share of all cells does not explain that."""
+    shares, n_groups = obs[key].value_counts(normalize=True), obs[groupby].nunique()
+    groups = [
+        group
+        for group, label, n, total in _commonest(obs[key], obs[groupby])
+        if n >= _NEARLY_ALL * total and bdtrc(n - 1, total, shares.loc[label]) * n_groups < _ALPHA
     ]
+    if not groups:
+        return ""
+    return f"All or nearly all cells share one {key} in {'each of ' * (len(groups) > 1)}{_named(groupby, groups)}."
 
 
 def _driver(components: Components, values: pd.Series) -> tuple[str, bool]:
@@ -254,19 +265,26 @@ def _subsets(results: Results) -> Iterator[str]:
         if results.has_markers:
             yield "It needs more data in a window than the comparison of clusters does."
         return
-    places = variable_places(results.windows, Mixture(results.windows).columns())
-    n_loci = len(places[np.argsort(places.starts)].merged()[0])
+    n_loci = len(results.splits)
     where = counted(n, "window")
     if n_loci < n:
         where = f"{n_loci:,} separate {'locus' if n_loci == 1 else 'loci'} ({where})"
     yield f"A test that uses no clusters finds two states or more among the cells in {where}."
-    n_groups, n_clusters = obs[slots.SUBPOPULATION].nunique(), len(results.cluster_names)
-    if n_groups < 2:
+    if (n_groups := obs[slots.SUBPOPULATION].nunique()) < 2:
         yield "These states alone do not sort the cells into groups."
     else:
         yield f"Cells that share these states make {n_groups:,} subpopulations."
-    if n_clusters and max(n_groups, 1) != n_clusters:
-        yield "This view rests on other evidence than the clusters, and need not agree with them."
+        yield from filter(None, (_of_one_label(obs, key, slots.SUBPOPULATION) for key in results.labels))
+    if results.batch:
+        yield f"This test does not allow for {_listed(results.batch)}, so its states may be those of batches."
+    if results.cluster_names and not _agree(obs[slots.SUBPOPULATION], obs[slots.CLUSTER]):
+        yield "This view differs from the clusters: it rests on other evidence, and need not agree with them."
+
+
+def _agree(first: pd.Series, second: pd.Series) -> bool:
+    """Whether the groups pair off, with nearly all cells of each in its partner."""
+    shared = pd.crosstab(first.to_numpy(), second.to_numpy()).to_numpy()
+    return all((shared.max(axis, initial=0) >= _NEARLY_ALL * shared.sum(axis)).all() for axis in (0, 1))
 
 
 def _clones(results: Results) -> Iterator[str]:
@@ -279,10 +297,6 @@ def _embedded(results: Results) -> dict[str, AnnData]:
     return {results.context: results.regions, **results.others}
 
 
-def is_number(values: pd.Series) -> bool:
-    return pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values)
-
-
 def _listed(items: Iterable[str]) -> str:
     parts = list(items)
     if len(parts) > _MAX_LISTED + 1:
@@ -290,8 +304,8 @@ def _listed(items: Iterable[str]) -> str:
     return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
 
 
-def _clusters_named(clusters: Collection[object]) -> str:
-    return f"cluster{'s' * (len(clusters) > 1)} {_listed(map(str, clusters))}"
+def _named(kind: str, groups: Collection[object]) -> str:
+    return f"{kind}{'s' * (len(groups) > 1)} {_listed(map(str, groups))}"
 
 
 def _percent(share: float) -> str:

@@ -26,7 +26,7 @@ _ERRORS = 4  # binomial ones, which are too small because the calls of a read ag
 
 @dataclass(frozen=True)
 class Loci:
-    """The best markers. `rates` is markers x clusters x points, each the pool of its bin and the two beside it.
+    """The example and the best markers. `rates` is markers x clusters x points, each the pool of three bins.
 
     `table` also has `first` and `step`, which place the points, and `broad`: whether the difference spans a domain.
     """
@@ -42,7 +42,9 @@ def marker_loci(results: Results, n_jobs: int | None = None) -> Loci | None:
     obs, calls = results.regions.obs, get_calls(results.regions)
     clusters = pd.Categorical(singlet_clusters(results.regions), list(results.cluster_names))
     n_clusters = len(clusters.categories)
-    table = results.best_markers.head(min(_MAX_LOCI, _MAX_VALUES // (N_POINTS * n_clusters)))
+    # The page opens on the first row.
+    table = results.best_markers.sort_index(key=lambda rows: rows != results.example_marker.name, kind="stable")
+    table = table.head(min(_MAX_LOCI, _MAX_VALUES // (N_POINTS * n_clusters))).reset_index(drop=True)
 
     start, end = (table[key].to_numpy(dtype=np.int64)[:, None] for key in ("start", "end"))
     flank = np.maximum(end - start, _MIN_FLANK)

@@ -13,7 +13,6 @@ from typing import Any
 import jinja2
 import numpy as np
 import pandas as pd
-from anndata import AnnData
 from bokeh.resources import Resources
 
 from .._data import slots
@@ -24,13 +23,12 @@ from ._explorers import cell_explorer, marker_explorer
 from ._findings import cluster_table, findings
 from ._loci import Loci
 from ._pictures import data_urls
-from ._results import CELL, Results
+from ._results import CELL, N_SPLITS, Results
 
 MAX_BYTES = 9_800_000
 MAX_POINTS = 100_000
 
 _LIBRARIES = ("scmeth_ad", "anndata", "numpy", "scipy", "pandas", "numba", "polars", "zarr", "igraph", "bokeh")
-_TABLE_ROWS = 15
 _MAX_CELL_ROWS = 500
 
 
@@ -67,7 +65,7 @@ def render(
         n_cells=windows.n_obs,
         dropped=dropped.rename_axis(CELL).reset_index(),
         n_dropped=results.every_cell.n_obs - windows.n_obs,
-        splits=_best_splits(windows),
+        splits=_best_splits(results),
         markers=None if loci is None else marker_explorer(results, loci),
         n_markers=None if loci is None or results.markers is None else (len(loci.table), len(results.markers)),
         files=files,
@@ -88,12 +86,10 @@ def render(
         rows = rows[: len(rows) * 3 // 4]
 
 
-def _best_splits(windows: AnnData) -> pd.DataFrame | None:
-    var = windows.var
-    if slots.SUBSET_SPECIFIC not in var or not var[slots.SUBSET_SPECIFIC].any():
+def _best_splits(results: Results) -> pd.DataFrame | None:
+    if not len(results.splits):
         return None
-    mixture = Mixture(windows)
-    best = var.iloc[mixture.best(mixture.columns(), _TABLE_ROWS)]
+    mixture, best = Mixture(results.windows), results.windows.var.iloc[results.splits[:N_SPLITS]]
     columns = {
         slots.N_CELLS: "cells",
         mixture.name("difference"): "difference between states",

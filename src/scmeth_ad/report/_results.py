@@ -12,6 +12,7 @@ from anndata import AnnData
 from .._data import slots
 from .._data.counts import get_counts
 from .._data.embedding import uns_key
+from .._data.mixture import Mixture, variable_places
 from .._data.record import settings, step_parameters
 from ..pl._scales import Measure
 
@@ -20,6 +21,8 @@ CELL = "cell"
 UMAP = "X_umap"
 N_CANDIDATES = 50
 """An example is chosen from so many of the most significant."""
+N_SPLITS = 15
+"""The rows of the table of subset-specific windows."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,25 @@ class Results:
         return list(dict.fromkeys([*self.color, *self.batch, *self.found]))
 
     @property
+    def labels(self) -> list[str]:
+        """The user's columns that sort the cells into groups. A batch does so even if it is a number."""
+        obs, keys = self.windows.obs, dict.fromkeys([*self.color, *self.batch])
+        kinds = (key for key in keys if key in self.batch or not is_number(obs[key]))
+        return [key for key in kinds if 1 < obs[key].nunique() <= len(obs) / 2]
+
+    @cached_property
+    def splits(self) -> np.ndarray:
+        """The most significant column of each run of subset-specific windows that overlap or adjoin, best first."""
+        if slots.SUBSET_SPECIFIC not in self.windows.var or not self.windows.var[slots.SUBSET_SPECIFIC].any():
+            return np.arange(0)
+        mixture = Mixture(self.windows)
+        columns = mixture.columns()
+        columns = columns[np.argsort(mixture["pvalue"][columns], kind="stable")]
+        places = variable_places(self.windows, columns)
+        runs = places[np.argsort(places.starts)].merged()[0]
+        return columns[~pd.Index(np.searchsorted(runs.starts, places.starts, side="right")).duplicated()]
+
+    @property
     def regions_hold(self) -> bool:
         """Whether the variable regions follow structure that holds across the genome."""
         return self.regions is not None and bool(
@@ -86,7 +108,7 @@ class Results:
 
     @cached_property
     def example_marker(self) -> pd.Series:
-        """Of the most significant markers, the one that is plainest to see: a large difference in many cells.
+        """Of the most significant markers, the plainest to see: far from the nearest other cluster, in many cells.
 
         A score also grows with a region's width, and the test's difference may hold only within batches. So this
         pools reads, and its `mean_reference` is that of all other clusters.
@@ -94,15 +116,17 @@ class Results:
         assert self.regions is not None
         top = self.best_markers.loc[self.best_markers["score"].abs().nlargest(N_CANDIDATES).index]
         columns, places = np.unique(self.regions.var_names.get_indexer(top["name"]), return_inverse=True)
-        methylated, unmethylated = (layer[:, places] for layer in get_counts(self.regions, columns))
-        clusters = singlet_clusters(self.regions)
-        own = clusters.astype(str).to_numpy()[:, None] == top["group"].astype(str).to_numpy()
-        inside, outside = (
-            np.ravel(methylated.multiply(side).sum(axis=0) / (methylated + unmethylated).multiply(side).sum(axis=0))
-            for side in (own, ~own & clusters.notna().to_numpy()[:, None])
+        members = pd.get_dummies(singlet_clusters(self.regions), dtype=float)
+        methylated, unmethylated = (
+            layer[:, places].T @ members.to_numpy() for layer in get_counts(self.regions, columns)
         )
+        total = methylated + unmethylated
+        own = top["group"].astype(str).to_numpy()[:, None] == members.columns.astype(str).to_numpy()
+        inside, outside = ((methylated * side).sum(axis=1) / (total * side).sum(axis=1) for side in (own, ~own))
+        others = methylated / np.where(~own & (total > 0), total, np.nan)
+        margins = np.fmin.reduce((inside[:, None] - others) * np.sign(top[["score"]].to_numpy()), axis=1)
         n_cells = top[["n_cells_group", "n_cells_reference"]].to_numpy(dtype=float).min(axis=1)
-        plainest = np.argmax((inside - outside) * np.sign(top["score"].to_numpy()) * np.sqrt(n_cells))
+        plainest = np.argmax(margins * np.sqrt(n_cells))
         return top.assign(mean_group=inside, mean_reference=outside, difference=inside - outside).iloc[plainest]
 
     @cached_property
@@ -135,6 +159,10 @@ class Results:
 def singlet_clusters(adata: AnnData) -> pd.Series:
     """The clusters without flagged doublets, which would blur markers, names and tracks. One cluster stays whole."""
     return adata.obs[slots.CLUSTER].mask(adata.obs[slots.PREDICTED_DOUBLET] & (adata.obs[slots.CLUSTER].nunique() > 1))
+
+
+def is_number(values: pd.Series) -> bool:
+    return pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values)
 
 
 def marker_direction(context: str) -> Literal["lower", "higher"]:
