@@ -25,7 +25,8 @@ from ._naming import Reference, score_genes
 
 MIN_CELLS_FOR_GRAPH = 50
 MAX_CELLS_FOR_TREE = 5000
-MIXTURE_WINDOWS = 20_000
+MIXTURE_WINDOWS, MIXTURE_ENTRIES = (2_000, 20_000), 2**26
+"""The fewest and the most windows. Between those, so many covered cells in all take about a minute."""
 MAX_DENSE_ENTRIES = 25_000_000
 
 
@@ -186,7 +187,8 @@ def _find_clones(adata: AnnData, settings: Settings) -> None:
 
 def _fit_mixture(adata: AnnData, settings: Settings) -> None:
     rank = adata.var[slots.HIGHLY_VARIABLE_SCORE].rank(ascending=False, method="first")
-    tested = (rank <= MIXTURE_WINDOWS).to_numpy()
+    entries = adata.var[slots.N_CELLS][rank.dropna().sort_values().index].cumsum()
+    tested = (rank <= np.clip((entries <= MIXTURE_ENTRIES).sum(), *MIXTURE_WINDOWS)).to_numpy()
     say(f"Fitting the beta mixture in the {tested.sum():,} most variable windows")
     tl.beta_mixture(adata, mask_var=tested, n_jobs=settings.n_jobs)
     tl.subpopulations(adata)
