@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
+from sklearn.metrics import adjusted_rand_score
 
+import scmeth_ad as scm
 from scmeth_ad._methods.mixture import latent_classes
 from scmeth_ad._methods.mixture.latent_classes import Memberships, find_groups, fit_classes, name_modules
 
@@ -52,3 +54,12 @@ def test_groups_and_modules_are_the_planted_ones():
 def test_independent_regions_make_one_group(shape):
     memberships, _ = memberships_of(np.random.default_rng(2).random(shape) < 0.5, error=0.01)
     assert not find_groups(memberships, None, 10)[0].any()
+
+
+def test_groups_that_are_sought_in_a_sample_hold_all_cells(monkeypatch):
+    adata = scm.datasets.simulate(90, chrom_sizes=[600_000], n_regions=60, coverage=0.5)
+    scm.pp.region_counts(adata, adata.uns["truth"]["regions"])
+    scm.tl.beta_mixture(adata)
+    monkeypatch.setattr("scmeth_ad._methods.selection.FITTED_CELLS", 50)
+    scm.tl.subpopulations(adata)
+    assert adjusted_rand_score(adata.obs["cell_type"], adata.obs["subpopulation"].cat.codes) > 0.95

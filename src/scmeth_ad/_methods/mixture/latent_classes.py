@@ -3,13 +3,16 @@
 Each group has its own proportions of the states in each region, and regions are independent within a group.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from numpy import ndarray
 from scipy.sparse import csr_matrix
 from threadpoolctl import threadpool_limits
 
+from ..._support.jit import kernel
+from ..selection import sample_cells
 from .shared_splits import cell_components
 
 _ROUNDS = 10
@@ -44,6 +47,12 @@ class Memberships:
         probability = self.probabilities.clip(max=1 - 1e-4)
         return probability / prior, (1 - probability) / (1 - prior)
 
+    def take(self, rows: np.ndarray) -> "Memberships":
+        """Of these ascending cells, numbered afresh."""
+        kept = np.isin(self.cells, rows)
+        entries = {name: getattr(self, name)[kept] for name in ("regions", "states", "probabilities")}
+        return replace(self, n_cells=len(rows), cells=np.searchsorted(rows, self.cells[kept]), **entries)
+
     def matrix(self, values: np.ndarray) -> csr_matrix:
         """Regions x cells, from one value per entry."""
         return csr_matrix((values, (self.regions, self.cells)), shape=(len(self.rates), self.n_cells))
@@ -58,10 +67,15 @@ class Memberships:
 def find_groups(memberships: Memberships, n_groups: int | None, most: int) -> tuple[np.ndarray, np.ndarray]:
     """Each cell's group, from 0 for the largest, and its probability. Without `n_groups`, BIC chooses up to `most`.
 
-    Where there are several groups, a cell that covers no region gets -1 and NaN.
+    Where there are several groups, a cell that covers no region gets -1 and NaN. Of many cells, a sample is searched.
     """
+    sample = np.sort(sample_cells(np.arange(memberships.n_cells), 0, np.random.default_rng(0)))
     with threadpool_limits(1):
-        probabilities = _best_fit(memberships, n_groups, most)
+        probabilities = _best_fit(memberships.take(sample), n_groups, most)
+    if len(sample) < memberships.n_cells:
+        guess = np.full(memberships.n_cells, -1)
+        guess[sample] = probabilities.argmax(axis=1)
+        probabilities = fit_classes(memberships, guess, 3)[0]
     labels = probabilities.argmax(axis=1)
     informed = np.bincount(memberships.cells, minlength=memberships.n_cells) > 0
     sizes = np.bincount(labels[informed], minlength=probabilities.shape[1])
@@ -107,32 +121,44 @@ def _best_cut(scores: np.ndarray, rows: np.ndarray) -> tuple[float, np.ndarray]:
     return gains.max(), rows[order[gains.argmax() + 1 :]] if gains.max() > 1e-9 else rows[:0]
 
 
-def fit_classes(memberships: Memberships, labels: np.ndarray) -> tuple[np.ndarray, float]:
-    """EM from a first guess. Returns cells x groups of probabilities, and the log likelihood."""
-    cells, places, overall = memberships.cells, memberships.places, memberships.proportions
-    own, other = memberships.likelihoods
-    probabilities = np.eye(labels.max() + 1)[labels]
-    proportions = np.tile(overall, (probabilities.shape[1], 1, 1))
-    logs = np.empty_like(probabilities)
-    for _ in range(_ROUNDS):
-        for group, shares in enumerate(proportions):
-            inside = np.flatnonzero(probabilities[cells, group] > 1e-4)
-            weights, at = probabilities[cells[inside], group], places[inside]
-            share = shares.ravel()[at]
-            weights /= share * own[inside] + (1 - share) * other[inside]
-            for_own, for_rest = (
-                np.bincount(at, weights * values[inside], overall.size).reshape(overall.shape)
-                for values in (own, other)
-            )
-            # One cell of the whole population keeps every state possible in every group.
-            counts = shares * (for_own + for_rest.sum(axis=1, keepdims=True) - for_rest) + overall
-            shares[:] = counts / counts.sum(axis=1, keepdims=True)
-            likelihood = other + shares.ravel()[places] * (own - other)
-            logs[:, group] = np.bincount(cells, np.log(likelihood), len(labels))
-        logs += np.log(probabilities.mean(axis=0) + 1e-12)
+def fit_classes(memberships: Memberships, labels: np.ndarray, n_rounds: int = _ROUNDS) -> tuple[np.ndarray, float]:
+    """EM from a first guess, which is -1 where there is none. Returns cells x groups, and the log likelihood."""
+    entries, overall = (memberships.cells, memberships.places, *memberships.likelihoods), memberships.proportions
+    probabilities = 1.0 * (labels[:, None] == np.arange(labels.max() + 1))
+    shares = np.repeat(overall[..., None], probabilities.shape[1], axis=2)
+    by_place = shares.reshape(overall.size, -1)
+    for _ in range(n_rounds):
+        for_own, for_rest = sums = np.zeros((2, *shares.shape))
+        _add_weights(*entries, by_place, probabilities, sums.reshape(2, *by_place.shape))
+        # One cell of the whole population keeps every state possible in every group.
+        counts = shares * (for_own + for_rest.sum(axis=1, keepdims=True) - for_rest) + overall[..., None]
+        shares[:] = counts / counts.sum(axis=1, keepdims=True)
+        logs = np.tile(np.log(probabilities.sum(axis=0) / probabilities.sum() + 1e-12), (len(labels), 1))
+        _add_logs(*entries, by_place, logs)
         totals = np.logaddexp.reduce(logs, axis=1)
         probabilities = np.exp(logs - totals[:, None])
     return probabilities, float(totals.sum())
+
+
+@kernel
+def _add_weights(
+    cells: ndarray, places: ndarray, own: ndarray, other: ndarray, shares: ndarray, chances: ndarray, sums: ndarray
+) -> None:
+    for entry in range(len(cells)):
+        cell, place = cells[entry], places[entry]
+        for group in range(shares.shape[1]):
+            if chances[cell, group] > 1e-4:
+                weight = chances[cell, group] / (other[entry] + shares[place, group] * (own[entry] - other[entry]))
+                sums[0, place, group] += weight * own[entry]
+                sums[1, place, group] += weight * other[entry]
+
+
+@kernel
+def _add_logs(cells: ndarray, places: ndarray, own: ndarray, other: ndarray, shares: ndarray, logs: ndarray) -> None:
+    for entry in range(len(cells)):
+        cell, place = cells[entry], places[entry]
+        for group in range(shares.shape[1]):
+            logs[cell, group] += np.log(other[entry] + shares[place, group] * (own[entry] - other[entry]))
 
 
 def name_modules(memberships: Memberships, labels: np.ndarray) -> list[str | None]:
