@@ -15,6 +15,9 @@ from .._support.checks import whole_number
 from .._support.docstrings import documented
 from .._support.log import logger
 
+_HELD_ENTRIES = 2**25
+"""Cells x regions that are held at once, at up to 90 bytes each."""
+
 
 @documented
 def subpopulations(
@@ -31,8 +34,8 @@ def subpopulations(
     """Group the cells by the states that they share across subset-specific regions.
 
     A latent class model gives each group its own proportions of the states in each region, and weighs each
-    membership by its certainty. Of regions that overlap only the most significant is used, and at most 2,000 in all.
-    Cells that share no splits are one group. See :doc:`/methods/mixture`.
+    membership by its certainty. Of regions that overlap only the most significant is used, and at most 2,000 in all;
+    fewer above 16,000 cells. Cells that share no splits are one group. See :doc:`/methods/mixture`.
 
     Parameters
     ----------
@@ -78,11 +81,12 @@ def subpopulations(
         n_groups = whole_number("n_groups", n_groups, maximum=adata.n_obs)
         if n_groups > 1 and not len(columns):
             raise ValueError("No region is subset specific, so the cells cannot be split. Choose some with mask_var=.")
-    used, rows = mixture.best(columns, MAX_REGIONS), name_order(adata.obs_names)
+    at_once = int(np.clip(_HELD_ENTRIES // adata.n_obs, 1, MAX_REGIONS))
+    used, rows = mixture.best(columns, at_once), name_order(adata.obs_names)
     labels, certainty = find_groups(mixture.memberships(used, rows), n_groups, max_groups)
     n_found, modules = labels.max(initial=0) + 1, np.full(adata.n_vars, None, dtype=object)
     if n_found > 1:
-        for some in np.split(columns, range(MAX_REGIONS, len(columns), MAX_REGIONS)):
+        for some in np.split(columns, range(at_once, len(columns), at_once)):
             modules[some] = name_modules(mixture.memberships(some, rows), labels)
     logger.info("%s subpopulation(s), from %s separate regions.", n_found, f"{len(used):,}")
 
