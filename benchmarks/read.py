@@ -2,7 +2,7 @@
 
     python benchmarks/read.py [methscan] [formats] [allcools] [contexts] [limits] [--tiny]
 
-METHSCAN and ALLCOOLS name the peers' executables. ALLCools also needs `bgzip` and `tabix`.
+METHSCAN and ALLCOOLS name the peers' executables. ALLCools also needs `bgzip`, `tabix` and `bedtools`.
 """
 
 import argparse
@@ -127,7 +127,7 @@ def each_format(name: str) -> None:
 
 
 def against_allcools(name: str) -> None:
-    if missing := [tool for tool in (ALLCOOLS, "bgzip", "tabix") if shutil.which(tool) is None]:
+    if missing := [tool for tool in (ALLCOOLS, "bgzip", "tabix", "bedtools") if shutil.which(tool) is None]:
         raise FileNotFoundError(f"Cannot run {missing[0]!r}. Install it; ALLCOOLS names ALLCools' executable.")
     allc = next(layout for layout in FORMATS if layout.name == "allc")
     with tempfile.TemporaryDirectory(dir=WORK) as scratch:
