@@ -30,7 +30,7 @@ def test_types_that_differ_in_short_regions(results, loci):
     said = findings(results, loci)
     assert said["Cells"].startswith("All 60 cells were kept") and "CpG methylation" in said["Cells"]
     assert said["Clusters"].startswith("The cells form 3 clusters.") and "cluster as a whole" in said["Clusters"]
-    assert "no difference reaches across 20 kb" in said[SEPARATES]
+    assert "no marker is seen to reach across 20 kb" in said[SEPARATES]
     assert "does not set the clusters apart" in said[SEPARATES] and "mainly in short regions" in said[SEPARATES]
     assert "Depth (the number of sites) drives none" in said["Depth and plates"]
     assert "type$$ explains 9" in said["Depth and plates"]

@@ -160,7 +160,7 @@ def _separation(results: Results, loci: Loci | None) -> Iterator[str]:
         if share:
             widths = f"the difference spans {BROAD // 1000} kb or more in {len(best) - len(short):,} {which}"
         else:
-            widths = f"no difference {'in the table ' * is_cut}reaches across {BROAD // 1000} kb"
+            widths = f"no marker {'in the table ' * is_cut}is seen to reach across {BROAD // 1000} kb"
         if len(short):
             typical = _bases((short["end"] - short["start"]).median())
             widths += f", and the typical {'other ' * bool(share)}region is {typical} wide"
@@ -192,7 +192,7 @@ def _drivers(results: Results) -> Iterator[str]:
     driving = []
     for key in named:
         text, drives = _driver(results.components, obs[key])
-        yield f"The column {key} {text}."
+        yield f"{'After integration, the' if key in results.batch else 'The'} column {key} {text}."
         driving += [key] * drives
     if left := [key for key in driving if key in results.batch]:
         yield f"Integration did not remove the effect of {_listed(left)}."
@@ -278,7 +278,7 @@ def _subsets(results: Results) -> Iterator[str]:
     if results.batch:
         yield f"This test does not allow for {_listed(results.batch)}, so its states may be those of batches."
     if results.cluster_names and not _agree(obs[slots.SUBPOPULATION], obs[slots.CLUSTER]):
-        yield "This view differs from the clusters: it rests on other evidence, and need not agree with them."
+        yield "This view differs from the clustering: it rests on other evidence, and need not agree with it."
 
 
 def _agree(first: pd.Series, second: pd.Series) -> bool:
