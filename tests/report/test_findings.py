@@ -101,23 +101,25 @@ def test_flagged_cells_do_not_take_a_clusters_name_away(results):
     assert changed.cluster_names == results.cluster_names | {"2": None}
 
 
-def test_lists_that_name_no_cluster_are_told():
+def cells_with_marker_genes():
     effects = {"low": Effect("cell_type", where="genes", n=5, factor=0.3)}
     adata = scm.datasets.simulate(n_genes=60, effects=effects)
     genes, low = adata.uns["truth"]["genes"], adata.uns["truth"]["low"]
     lists = {name: list(rows["gene"]) for name, rows in low.groupby("group", observed=True)}
-    lists["Vip"] = sorted(set(genes["name"]) - set(low["gene"]))[:3]
+    return adata, genes, lists, sorted(set(genes["name"]) - set(low["gene"]))
+
+
+def test_lists_that_name_no_cluster_are_told():
+    adata, genes, lists, unplanted = cells_with_marker_genes()
+    lists["Vip"] = unplanted[:3]
     with click.Context(click.Command("run")):
         score_genes({"CG": adata}, adata.obs["cell_type"], Genes("genes.bed", genes), lists, 1)
         assert len(notes()) == 1 and "these lists of --markers: Vip." in notes()[0]
 
 
 def test_a_type_within_another_cluster_is_told_from_an_absent_one():
-    effects = {"low": Effect("cell_type", where="genes", n=5, factor=0.3)}
-    adata = scm.datasets.simulate(n_genes=60, effects=effects)
-    genes, low = adata.uns["truth"]["genes"], adata.uns["truth"]["low"]
-    lists = {name: list(rows["gene"]) for name, rows in low.groupby("group", observed=True)}
-    lists["Absent"] = sorted(set(genes["name"]) - set(low["gene"]))[:5]
+    adata, genes, lists, unplanted = cells_with_marker_genes()
+    lists["Absent"] = unplanted[:5]
     merged = adata.obs["cell_type"].map({"type_0": "0", "type_1": "1", "type_2": "1"}).astype("category")
     with click.Context(click.Command("run")):
         score_genes({"CG": adata}, merged, Genes("genes.bed", genes), lists, 1)

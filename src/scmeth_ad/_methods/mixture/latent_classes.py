@@ -69,7 +69,7 @@ def find_groups(memberships: Memberships, n_groups: int | None, most: int) -> tu
 
     Where there are several groups, a cell that covers no region gets -1 and NaN. Of many cells, a sample is searched.
     """
-    sample = np.sort(sample_cells(np.arange(memberships.n_cells), 0, np.random.default_rng(0)))
+    sample = sample_cells(np.arange(memberships.n_cells), 0, np.random.default_rng(0))
     with threadpool_limits(1):
         probabilities = _best_fit(memberships.take(sample), n_groups, most)
     if len(sample) < memberships.n_cells:
